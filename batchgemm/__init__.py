@@ -1,0 +1,12 @@
+"""Batched matrix products for dpnp and NumPy arrays."""
+
+from batchgemm_kernels.gemm.wide_tile_table import WideTile
+
+from .backends import devices
+from .backends.opencl_runtime import register_cpu_runtime as _register_cpu_runtime
+from .blas.gemm import gemm, matmul, plan
+from .planning.options import Options
+
+__all__ = ["Options", "WideTile", "devices", "gemm", "matmul", "plan"]
+
+_register_cpu_runtime()

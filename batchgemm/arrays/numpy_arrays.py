@@ -1,0 +1,40 @@
+"""NumPy arrays, which the SYCL CPU device reads and writes in place."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..backends.base import Context
+from ..backends.opencl_runtime import fork_guard
+from .operand import Form, Operand, alignment
+
+
+class NumpyArrays:
+    name = "a NumPy array"
+
+    @cached_property
+    def _context(self) -> Context:
+        from ..backends import sycl
+
+        return sycl.host_context()
+
+    def read(self, array: Any) -> Operand:
+        fork_guard.check()
+        address, dtype = array.ctypes.data, array.dtype
+        form = Form(array.shape, array.strides, dtype, alignment(address, dtype.itemsize))
+        return Operand(array, address, form, array.nbytes, self, self._context, None)
+
+    def is_writable(self, array: Any) -> bool:
+        return bool(array.flags.writeable)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:
+        return np.empty(shape, dtype)
+
+    def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
+        return values
+
+
+NUMPY = NumpyArrays()

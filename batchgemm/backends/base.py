@@ -1,0 +1,43 @@
+"""What every back end offers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+from batchgemm_kernels.spec import KernelSpec
+
+if TYPE_CHECKING:
+    from ..arrays.operand import Operand
+
+
+@dataclass(frozen=True)
+class Device:
+    """A device that batchgemm can run on. `name`, `id`, `kind` and `has_float64` are public."""
+
+    name: str
+    id: str  # for SYCL, the filter string that dpnp's `device=` takes
+    kind: str  # "cpu", "gpu" or "accelerator"
+    has_float64: bool
+    compute_units: int = field(repr=False)
+    max_group_size: int = field(repr=False)
+    local_memory_size: int = field(repr=False)
+    vector_size: int = field(default=0, repr=False)  # bytes; this and the cache sizes are a CPU's
+    core_cache_size: int = field(default=0, repr=False)
+    last_cache_size: int = field(default=0, repr=False)
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.id})"
+
+
+class Context(Protocol):
+    """A device, with the memory and the loaded kernels that its queues share."""
+
+    device: Device
+
+    def load(self, spec: KernelSpec) -> Any:
+        """The kernel, compiled if need be, ready for `launch`."""
+
+    def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
+        """Run a kernel in order with other work on `operands`, which outlive it. The first is the result."""

@@ -1,0 +1,71 @@
+"""Keeps operands alive until their kernels end.
+
+A SYCL host task could do this, but it triples the time of a small call.
+"""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any
+
+MOST_LAUNCHES = 64
+MOST_BYTES = 1 << 30
+_SWEEP_INTERVAL = 0.05  # seconds
+
+
+class InFlight:
+    def __init__(self, is_complete: Callable[[Any], bool]) -> None:
+        self._is_complete = is_complete
+        self._reset()
+        atexit.register(self._drain)
+        os.register_at_fork(after_in_child=self._reset)
+
+    def _reset(self) -> None:
+        # After a fork the parent's entries are leaked: freeing them would call a driver that no longer runs.
+        self._inherited = vars(self).copy()
+        self._launches: deque[tuple[Any, object, int]] = deque()
+        self._bytes = 0
+        self._lock = threading.RLock()
+        self._sweeping = False
+
+    def hold(self, event: Any, operands: object, size: int) -> None:
+        """Hold `operands`, of `size` bytes, until `event`. A caller that runs far ahead of the device waits here."""
+        with self._lock:
+            self._release_finished()
+            self._launches.append((event, operands, size))
+            self._bytes += size
+            count = len(self._launches)
+            oldest = self._launches[0][0] if count > MOST_LAUNCHES or (count > 2 and self._bytes > MOST_BYTES) else None
+            if not self._sweeping:
+                self._start_sweeper()
+        if oldest is not None:
+            oldest.wait()
+
+    def _release_finished(self) -> None:
+        while self._launches and self._is_complete(self._launches[0][0]):
+            self._bytes -= self._launches.popleft()[2]
+
+    def _start_sweeper(self) -> None:
+        threading.Thread(target=self._sweep, name="batchgemm-release", daemon=True).start()
+        self._sweeping = True
+
+    def _sweep(self) -> None:
+        """Frees the last calls' operands when no further call comes to do it."""
+        while True:
+            time.sleep(_SWEEP_INTERVAL)
+            with self._lock:
+                self._release_finished()
+                if not self._launches:
+                    self._sweeping = False
+                    return
+
+    def _drain(self) -> None:
+        with self._lock:
+            while self._launches:
+                self._launches[0][0].wait()
+                self._release_finished()

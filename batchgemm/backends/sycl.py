@@ -1,0 +1,108 @@
+"""The SYCL back end, through dpctl."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import dpctl
+import dpctl.program
+from dpctl.utils import SequentialOrderManager
+
+from batchgemm_kernels.spec import ENTRY_POINT, KernelSpec
+from batchgemm_kernels.targets.compiler import compiler
+
+from .base import Device
+from .in_flight import InFlight
+from .opencl_runtime import fork_guard, no_cpu_device_advice
+
+if TYPE_CHECKING:
+    from ..arrays.operand import Operand
+
+LOADED_KERNELS = 512
+_TAKE_SPIRV = (dpctl.backend_type.opencl, dpctl.backend_type.level_zero)
+_COMPLETE = dpctl.event_status_type.complete
+
+_in_flight = InFlight(lambda event: event.execution_status == _COMPLETE)
+
+
+def devices() -> list[Device]:
+    fork_guard.check()
+    return [_describe(device) for device in dpctl.get_devices() if device.backend in _TAKE_SPIRV]
+
+
+def _describe(device: dpctl.SyclDevice) -> Device:
+    whole = device
+    while whole.parent_device is not None:  # a sub-device has no filter string
+        whole = whole.parent_device
+    return Device(
+        name=device.name.strip(),
+        id=whole.filter_string,
+        kind=device.device_type.name,
+        has_float64=device.has_aspect_fp64,
+        compute_units=device.max_compute_units,
+        max_group_size=device.max_work_group_size,
+        local_memory_size=device.local_mem_size,
+        vector_size=4 * device.native_vector_width_float,
+        core_cache_size=device.global_mem_cache_size,
+        last_cache_size=_last_cache_size() if device.is_cpu else device.global_mem_cache_size,
+    )
+
+
+def _last_cache_size() -> int:
+    """SYCL reports only a CPU's second level."""
+    with suppress(OSError, ValueError):
+        files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+        return max(int(file.read_text().strip().removesuffix("K")) for file in files) << 10
+    return 32 << 20
+
+
+class SyclContext:
+    def __init__(self, queue: dpctl.SyclQueue) -> None:
+        self.device = _describe(queue.sycl_device)
+        if queue.backend not in _TAKE_SPIRV:
+            raise ValueError(f"batchgemm cannot run on {self.device}: its SYCL back end does not take SPIR-V")
+        self._queue = dpctl.SyclQueue(queue.sycl_context, queue.sycl_device)  # for builds, and for host arrays
+        self.load = lru_cache(LOADED_KERNELS)(self._build)
+
+    def _build(self, spec: KernelSpec) -> Any:
+        program = dpctl.program.create_program_from_spirv(self._queue, compiler.binary(spec, "spirv"))
+        return program.get_sycl_kernel(ENTRY_POINT)
+
+    def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
+        arguments, items, queue = [dpctl.RawKernelArg(record)], [groups * group_size], operands[0].queue
+        if queue is None:  # host memory, which its owner may read at once
+            self._queue.submit_async(kernel, arguments, items, [group_size]).wait()
+            return
+        # dpnp's queues are out of order; it chains its work through these managers.
+        orders = [SequentialOrderManager[each] for each in {operand.queue for operand in operands}]
+        earlier = [event for order in orders for event in order.submitted_events]
+        event = queue.submit_async(kernel, arguments, items, [group_size], earlier)
+        try:
+            for order in orders:
+                order.add_event_pair(event, event)
+            _in_flight.hold(event, (kernel, operands), sum(operand.extent for operand in operands))
+        except BaseException:  # Ctrl-C must not free memory under the kernel
+            event.wait()
+            raise
+
+
+_contexts: dict[tuple[dpctl.SyclContext, dpctl.SyclDevice], SyclContext] = {}
+
+
+@lru_cache(256)
+def context_of(queue: dpctl.SyclQueue) -> SyclContext:
+    key = queue.sycl_context, queue.sycl_device
+    return _contexts.get(key) or _contexts.setdefault(key, SyclContext(queue))
+
+
+@cache
+def host_context() -> SyclContext:
+    """The CPU device, whose kernels can reach any memory of this process."""
+    found = dpctl.get_devices(backend="opencl", device_type="cpu")
+    if not found:
+        raise RuntimeError(f"NumPy arrays run on the SYCL CPU device, and there is none. {no_cpu_device_advice()}")
+    return context_of(dpctl.SyclQueue(found[0]))

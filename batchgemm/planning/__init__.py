@@ -1,0 +1,1 @@
+"""From the forms of the operands to a kernel and its launch."""

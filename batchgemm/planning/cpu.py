@@ -1,0 +1,231 @@
+"""Chooses a CPU kernel, and cuts the problem to fit the caches and the cores.
+
+Rounding depends only on whether the dot kernel is taken and on the depth of a slice of K. Neither looks at the
+batch count or at `specialise`, so a shape keeps its bits when it gets a kernel of its own.
+"""
+
+from __future__ import annotations
+
+import os
+from batchgemm_kernels.gemm.arguments import (
+    Blocks,
+    Call,
+    CpuArguments,
+    Prefetch,
+    Schedule,
+    VectorTile,
+    VectorTileArguments,
+    Work,
+)
+from batchgemm_kernels.gemm.cpu_table import (
+    DOT_ROWS,
+    LANES_KERNEL_ELEMENTS,
+    PACKED_A_SIZE,
+    PACKED_B_SIZE,
+    PARTIAL_SUMS_SIZE,
+    vector_unit,
+)
+
+from ..arrays.operand import CACHE_LINE
+from ..backends.base import Device
+from .cpu_prefetch import aim, region
+from .cpu_tiles import block_cycles, fitted_tile, tall_rows
+from .launch import Launch, ceil_div, make_launch, round_up, share_work
+from .problem import Layout, Problem
+
+_GROUPS_PER_CORE = 8
+_LEAST_GROUP_CYCLES = 40_000  # waking another thread for less does not pay
+_FIRST_CACHE_SIZE = 32 << 10
+_LONGEST_FIXED_SIZE = 4096  # a longer axis is a batch in all but name
+E=os.environ.get
+
+def member_cycles(problem: Problem, device: Device) -> float:
+    """A rough time for one member on one core."""
+    lanes = vector_unit(device.vector_size).vector_size // problem.types.accumulator.real.size
+    return max(problem.member_flops / (4 * lanes), problem.member_bytes / 5) + 10
+
+
+def cpu_launch(problem: Problem, device: Device, specialise: bool) -> Launch:
+    length = vector_unit(device.vector_size).vector_size // problem.types.accumulator.size
+    choices = (problem, False), (problem.transposed(), True)
+    for each, swap in sorted(choices, key=lambda choice: choice[0].n):
+        if _suits_dot(each, length):
+            return _dot_launch(each, device, length, specialise, swap)
+    if _suits_lanes(problem, length) and (not specialise or E("LANES")):
+        return _lanes_launch(problem, device, length, specialise)
+    each, swap = min(choices, key=lambda choice: _tile_cycles(choice[0], length))
+    return _tile_launch(each, device, length, specialise, swap)
+
+
+def _suits_dot(problem: Problem, length: int) -> bool:
+    along_k = problem.a.col == problem.types.a.size and problem.b.row == problem.types.b.size
+    return along_k and problem.n <= max(length // 2, 1) and problem.k >= 2 * length * problem.n**2
+
+
+def _suits_lanes(problem: Problem, length: int) -> bool:
+    m, n, k = problem.m, problem.n, problem.k
+    return max(m * k, k * n) <= LANES_KERNEL_ELEMENTS and m * n * max(k, 1) <= 10 * length and problem.batch[0] >= length
+
+
+def _is_scattered(problem: Problem) -> bool:
+    return problem.out.col != problem.types.out.size or problem.c.col != problem.types.c.size
+
+
+def _tile_cycles(problem: Problem, length: int) -> float:
+    """Enough of a model to choose between a product and its transpose."""
+    m, n, k = problem.m, problem.n, problem.k
+    multiply = m * ceil_div(n, length) * k * problem.types.accumulator.parts / 2
+    return multiply + (problem.b.col != problem.types.b.size) * k * n * 2 / length + _is_scattered(problem) * m * n * 2
+
+
+def _share(problem: Problem, device: Device, units: int) -> Work:
+    worthwhile = int(problem.members * member_cycles(problem, device) / _LEAST_GROUP_CYCLES)
+    return share_work(problem, units, max(1, min(worthwhile, _GROUPS_PER_CORE * device.compute_units)))
+
+
+def _pieces_wanted(problem: Problem, device: Device) -> int:
+    """Into how many units a member should be cut, so that a small batch keeps every core busy."""
+    worthwhile = int(member_cycles(problem, device) / _LEAST_GROUP_CYCLES)
+    return max(1, min(worthwhile, ceil_div(2 * device.compute_units, problem.members)))
+
+
+def _unfixed(problem: Problem, is_shared: bool) -> tuple[str, ...]:
+    """The words of a specialised kernel that follow the batch count, or something much like it."""
+    long = [f"product.{name}" for name in "mnk" if getattr(problem, name) > _LONGEST_FIXED_SIZE]
+    if long:
+        long += [f"product.{operand}.inner" for operand in ("a", "b", "c", "out")]
+    return (*long, *(("blocks.", "prefetch.", "schedule.tall_rows", "schedule.ragged") if long or is_shared else ()))
+
+
+def _prefetch(problem: Problem, blocks: Blocks, pace: tuple[int, int], opportunities: int, writes: bool) -> Prefetch:
+    """`pace` is the rows and the depth that the kernel takes at a time."""
+    types, (strip, depth) = problem.types, pace
+    c, c_size = (problem.c, types.c.size) if problem.reads_c else (problem.out, types.out.size)
+    whole, sliced = blocks.down * blocks.across == 1, depth < problem.k
+    a_next, c_next = (each.batch[0] if blocks.down == 1 else blocks.m * each.row for each in (problem.a, c))
+    c_pace = blocks.m if sliced else strip, blocks.n
+    regions = (
+        region(problem.a, blocks.m, problem.k, types.a.size, a_next, (blocks.m if sliced else strip, depth)),
+        region(problem.b, problem.k, blocks.n, types.b.size, problem.b.batch[0] * whole, (depth, blocks.n)),
+        region(c, blocks.m, blocks.n, c_size, c_next * (writes or problem.reads_c), c_pace),
+    )
+    return aim(regions, max(opportunities, 1))
+
+
+def _lanes_launch(problem: Problem, device: Device, length: int, specialise: bool) -> Launch:
+    types, inner = problem.types, problem.batch[0]
+    work = _share(problem, device, problem.members // inner * ceil_div(inner, length))
+    # A unit's members lie along the inner axis, so they are the rows of its region.
+    regions = tuple(
+        region(Layout(layout.batch[0], scalar.size, (), 1), length, count, scalar.size, length * layout.batch[0], (length, count))
+        for layout, scalar, count in (
+            (problem.a, types.a, problem.m * problem.k),
+            (problem.b, types.b, problem.k * problem.n),
+            (problem.c, types.c, problem.m * problem.n),
+        )
+    )
+    return make_launch(
+        "gemm.batch_lanes:batch_lanes_gemm",
+        (types, length),
+        CpuArguments(Call(), work, problem.product(), Blocks(problem.m, problem.n, 1, 1), aim(regions, 1)),
+        fixed=("",) if specialise else (),
+        swaps_operands=False,
+        description=f"batch_lanes, {length} members to a vector (a member is too small to fill one)",
+    )
+
+
+def _dot_launch(problem: Problem, device: Device, length: int, specialise: bool, swap: bool) -> Launch:
+    pieces = _pieces_wanted(problem, device)
+    rows = problem.m if pieces == 1 else min(problem.m, round_up(ceil_div(problem.m, pieces), DOT_ROWS))
+    blocks = Blocks(rows, problem.n, ceil_div(problem.m, rows), 1)
+    opportunities = ceil_div(rows, DOT_ROWS) * problem.n * ceil_div(problem.k, length)
+    prefetch = _prefetch(problem, blocks, (DOT_ROWS, problem.k), opportunities, True)
+    return make_launch(
+        "gemm.dot:dot_gemm",
+        (problem.types, length),
+        CpuArguments(Call(), _share(problem, device, problem.members * blocks.down), problem.product(), blocks, prefetch),
+        fixed=("",) if specialise else (),
+        free=_unfixed(problem, pieces > 1),
+        swaps_operands=swap,
+        description=f"dot, {DOT_ROWS} rows by vectors of {length} along K (too few columns to fill a vector)",
+    )
+
+
+def _slice_depth(problem: Problem) -> int:
+    """Equal slices, short enough for a strip of A and a panel of B to stay in the first cache."""
+    deepest = int(E("KC", 256 if problem.types.accumulator.size < 16 else 128))
+    return max(round_up(ceil_div(problem.k, ceil_div(problem.k, deepest) or 1), 16), 16)
+
+
+def _blocks(problem: Problem, device: Device, tile: VectorTile, length: int, depth: int, pieces: int) -> Blocks:
+    size, width, depth = problem.types.accumulator.size, tile.wide * length, round_up(min(depth, problem.k or 1), length)
+    room = min(PACKED_B_SIZE, max(device.core_cache_size // 2, 64 << 10))
+    across = ceil_div(problem.n, max(room // (depth * size * width), 1) * width)
+    down = min(ceil_div(pieces, across), ceil_div(problem.m, 4 * tile.tall))
+    cols = min(problem.n, round_up(ceil_div(problem.n, max(across, pieces // down)), width))
+    if depth < problem.k:
+        down = max(down, ceil_div(problem.m, PARTIAL_SUMS_SIZE // (round_up(cols, width) * size) - 2 * tile.tall))
+    rows = problem.m if down == 1 else round_up(ceil_div(problem.m, down), tile.tall)
+    return Blocks(rows, cols, ceil_div(problem.m, rows), ceil_div(problem.n, cols))
+
+
+def _can_stream(problem: Problem, tile: VectorTile, length: int) -> bool:
+    """Whether every store is a whole aligned vector, and neighbouring stores complete their cache lines at once."""
+    size, out = problem.types.out.size, problem.out
+    if problem.reads_c or _is_scattered(problem) or problem.n % length or size < 4 or E("NOSTREAM"):
+        return False
+    whole_lines = out.is_aligned(CACHE_LINE) and not (tile.wide * length * size % CACHE_LINE or problem.n * size % CACHE_LINE)
+    dense = out.row == problem.n * size and out.batch[0] == problem.m * out.row
+    return whole_lines or (dense and problem.n <= tile.wide * length and out.is_aligned(length * size) and length * size >= 16)
+
+
+def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool, swap: bool) -> Launch:
+    unit, types, scalar = vector_unit(device.vector_size), problem.types, problem.types.accumulator
+    m, n, k, depth = problem.m, problem.n, problem.k, _slice_depth(problem)
+    tile = unit.complex if scalar.is_complex else unit.real
+    if specialise:
+        while length // 2 >= n:
+            length //= 2
+        multiple = max(CACHE_LINE // unit.vector_size, 1) if n * scalar.size % CACHE_LINE == 0 and not problem.reads_c else 1
+        tile = fitted_tile(unit, m, ceil_div(n, length), min(k, depth), scalar.parts, multiple)
+        if E("TILE"): tile = VectorTile(*eval(E("TILE")))
+        if E("U"): tile = tile._replace(unroll=int(E("U")))
+    pieces = _pieces_wanted(problem, device)
+    blocks = _blocks(problem, device, tile, length, depth, pieces)
+    # The general kernel has one height of tile and no streaming stores: its size is most of a first call's time.
+    covered = tall_rows(tile, blocks.m) if specialise else 0
+    last = m - (blocks.down - 1) * blocks.m
+    ragged = any((rows - min(covered, rows) // tile.tall * tile.tall) % tile.short for rows in (blocks.m, last))
+    strips = covered // tile.tall + ceil_div(blocks.m - covered, tile.short)
+    panels, rest = divmod(ceil_div(blocks.n, length), tile.wide)
+    tiles = strips * (panels + ceil_div(rest, tile.narrow))
+
+    # Packing pays when a slice, read where it lies, would crowd a few sets of the first cache.
+    b_is_crowded = min(k, depth) * abs(problem.b.row) > int(E("PB",_FIRST_CACHE_SIZE//2)) and abs(problem.b.row) > 2 * CACHE_LINE and strips > 3
+    a_is_crowded = min(k, depth) * abs(problem.a.col) > int(E("PA",_FIRST_CACHE_SIZE)) and abs(problem.a.col) > 4 * CACHE_LINE and panels > 3
+    pack_a = types.a != scalar or a_is_crowded
+    pack_b = types.b != scalar or problem.b.col != scalar.size or b_is_crowded
+    can_stream = specialise and _can_stream(problem, tile, length)
+    streams = can_stream and problem.members * problem.member_bytes > device.last_cache_size
+    slices, leftover = divmod(k, depth)
+    opportunities = tiles * (slices * ceil_div(depth, tile.unroll) + ceil_div(leftover, tile.unroll))
+    prefetch = _prefetch(problem, blocks, (tile.tall, depth), opportunities, not streams)
+
+    # The kernel checks no bounds.
+    assert tile.tall * depth * scalar.size <= PACKED_A_SIZE
+    assert round_up(min(k, depth), length) * round_up(blocks.n, tile.wide * length) * scalar.size <= PACKED_B_SIZE
+    assert k <= depth or (blocks.m + tile.short) * round_up(blocks.n, length) * scalar.size <= PARTIAL_SUMS_SIZE
+
+    work = _share(problem, device, problem.members * blocks.down * blocks.across)
+    schedule = Schedule(depth, covered, ragged, pack_a, pack_b, streams)
+    packs = " and ".join(name for name, packed in zip("ba" if swap else "ab", (pack_a, pack_b), strict=True) if packed)
+    return make_launch(
+        "gemm.vector_tile:vector_tile_gemm",
+        (types, length, _is_scattered(problem)),
+        VectorTileArguments(Call(), work, problem.product(), blocks, prefetch, schedule, tile),
+        fixed=("",) if specialise else ("tile.", "schedule.tall_rows", "schedule.streams"),
+        free=_unfixed(problem, pieces > 1) if specialise else (),
+        swaps_operands=swap,
+        description=f"vector_tile for {unit.name}, {tile.tall} rows by {tile.wide} vectors of {length}, in blocks of "
+        f"{blocks.m} x {blocks.n} x {min(k, depth)}; packs {packs or 'nothing'}{'; streams out past the caches' * streams}",
+    )

@@ -1,0 +1,44 @@
+"""Chooses the register tile of the vector-tile kernel, by a count of cycles."""
+
+from __future__ import annotations
+
+from batchgemm_kernels.gemm.arguments import VectorTile
+from batchgemm_kernels.gemm.cpu_table import VectorUnit
+
+from .launch import ceil_div
+
+_FMA_LATENCY = 4  # cycles; every CPU that we know of starts two FMAs and two loads in one
+_TALLEST = 12  # rows of real numbers; each takes an address
+
+
+def fitted_tile(unit: VectorUnit, rows: int, vectors: int, depth: int, parts: int, multiple: int) -> VectorTile:
+    """The fastest tile that covers `rows` x `vectors` exactly. Its width is a `multiple`, or all the vectors."""
+    widths = {min(wide, vectors) for wide in unit.widths if wide % multiple == 0}
+    tiles = []
+    for wide in sorted(widths):
+        # Besides the accumulators: a row of B, and one element of A. A single row uses B straight from memory.
+        room = max((unit.registers - wide - 1) // (wide * parts), int(wide * parts <= unit.registers // 2))
+        if room:
+            tall = ceil_div(rows, ceil_div(rows, min(room, _TALLEST // parts)))
+            tiles.append(VectorTile(tall, max(tall - 1, 1), wide, vectors % wide or 1, 4))
+    return min(tiles, key=lambda tile: block_cycles(tile, rows, vectors, depth, parts))
+
+
+def tall_rows(tile: VectorTile, rows: int) -> int:
+    """The rows to give to tall tiles, so that short ones cover the rest with the least overhang."""
+    most = rows // tile.tall
+    options = range(most, max(most - tile.short, -1), -1)
+    return tile.tall * min(options, key=lambda count: (count * tile.tall - rows) % tile.short)
+
+
+def block_cycles(tile: VectorTile, rows: int, vectors: int, depth: int, parts: int) -> float:
+    def cycles(height: int, width: int) -> float:
+        step = max(height * parts * width / 2, (height * parts + width) / 1.7, _FMA_LATENCY if depth > 8 else 0)
+        return step * depth + height * width * parts + 8
+
+    def strip(height: int) -> float:
+        panels, rest = divmod(vectors, tile.wide)
+        return panels * cycles(height, tile.wide) + ceil_div(rest, tile.narrow) * cycles(height, tile.narrow)
+
+    covered = tall_rows(tile, rows)
+    return covered // tile.tall * strip(tile.tall) + ceil_div(rows - covered, tile.short) * strip(tile.short)

@@ -1,0 +1,153 @@
+"""What the GEMM kernels are told: their types when they are compiled, and one record when they are launched."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from ..scalars import Scalar
+
+BATCH_AXES = 3
+
+
+@dataclass(frozen=True)
+class Types:
+    a: Scalar
+    b: Scalar
+    c: Scalar
+    out: Scalar
+    result: Scalar  # sums are rounded to this, and then converted to `out`
+
+    @property
+    def accumulator(self) -> Scalar:
+        return self.result.accumulator
+
+    def transposed(self) -> Types:
+        return replace(self, a=self.b, b=self.a)
+
+
+class Factor(NamedTuple):
+    """alpha or beta, as the bits of the accumulator type's parts."""
+
+    real: int = 0
+    imag: int = 0
+
+
+class Call(NamedTuple):
+    """All that differs between two calls of one plan. It comes first in every record."""
+
+    a: int = 0
+    b: int = 0
+    c: int = 0
+    out: int = 0
+    alpha: Factor = Factor()
+    beta: Factor = Factor()
+
+
+class Work(NamedTuple):
+    """All that depends on the batch count. It is never fixed in a kernel."""
+
+    units: int  # a kernel says what its unit of work is
+    units_per_group: int
+    inner: int  # extents of the two fastest batch axes
+    middle: int
+
+
+class Strides(NamedTuple):
+    """In bytes."""
+
+    row: int
+    col: int
+    inner: int
+    middle: int
+    outer: int
+
+
+class Product(NamedTuple):
+    """out = alpha * a @ b + beta * c, with transposition folded into the strides."""
+
+    m: int
+    n: int
+    k: int
+    a: Strides
+    b: Strides
+    c: Strides
+    out: Strides
+    one_batch_axis: int
+    conjugate_a: int
+    conjugate_b: int
+    reads_c: int
+    real_alpha: int  # a real factor scales each part alone, so that an infinite part does not make the other NaN
+    real_beta: int
+
+
+class Blocks(NamedTuple):
+    """How a member's result is cut into units of work."""
+
+    m: int
+    n: int
+    down: int
+    across: int
+
+
+class Lookahead(NamedTuple):
+    """A prefetch cursor starts `lead` bytes from a unit's first element, and moves `step` bytes at a time."""
+
+    lead: int = 0
+    step: int = 0
+
+
+class Prefetch(NamedTuple):
+    count: int = 0  # moves of each cursor at each opportunity
+    a: Lookahead = Lookahead()
+    b: Lookahead = Lookahead()
+    c: Lookahead = Lookahead()  # runs over `out` if c is not read
+
+
+class Schedule(NamedTuple):
+    """How the vector-tile kernel works through a block."""
+
+    depth: int  # of a slice of K
+    tall_rows: int  # rows of a block that tall tiles cover
+    ragged: int  # whether a short tile can overhang the last row
+    pack_a: int
+    pack_b: int
+    streams: int  # whether `out` bypasses the caches
+
+
+class VectorTile(NamedTuple):
+    """A register tile: `tall` rows of `wide` vectors, and the smaller ones that finish a block's edges.
+
+    Every kernel has these words fixed, so one lowering of the source serves all tiles.
+    """
+
+    tall: int
+    short: int
+    wide: int
+    narrow: int  # 1, or exactly the number of vectors that the last columns need
+    unroll: int  # steps along K between two prefetch opportunities
+
+
+class Arguments(NamedTuple):
+    call: Call
+    work: Work
+    product: Product
+    blocks: Blocks
+
+
+class CpuArguments(NamedTuple):
+    call: Call
+    work: Work
+    product: Product
+    blocks: Blocks
+    prefetch: Prefetch
+
+
+class VectorTileArguments(NamedTuple):
+    call: Call
+    work: Work
+    product: Product
+    blocks: Blocks
+    prefetch: Prefetch
+    schedule: Schedule
+    tile: VectorTile

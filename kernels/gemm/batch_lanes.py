@@ -1,0 +1,83 @@
+"""The CPU kernel for the tiniest members: each vector lane belongs to another member, so none idles at an edge.
+
+A unit of work is one vector's worth of members along the inner batch axis. The arithmetic is the vector-tile
+kernel's, step for step, so either may serve a call and the bits are the same.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..lang import (
+    Pointer,
+    Record,
+    Registers,
+    Vector,
+    convert,
+    counters,
+    device,
+    fma,
+    gather,
+    imag_parts,
+    minimum,
+    pointer,
+    real_parts,
+    registers,
+    scatter,
+    split,
+    unrolled,
+    zero,
+)
+from .arguments import Types
+from .common import corners, join_parts, my_units, plus_beta_times, times_alpha
+from .cpu_table import LANES_KERNEL_ELEMENTS
+from .lookahead import CURSORS, look_ahead, place_cursors
+
+
+def batch_lanes_gemm(types: Types, length: int) -> Callable[[Record], None]:
+    vector, result, is_complex = Vector(types.accumulator, length), Vector(types.result), types.result.is_complex
+    a_pointer, b_pointer, c_pointer, out_pointer = map(Pointer, (types.a, types.b, types.c, types.out))
+
+    @device
+    def gather_matrix(into: Registers, start: Pointer, strides: Record, rows: int, cols: int, members: int) -> None:
+        for i in unrolled(rows):
+            for j in unrolled(cols):
+                into[i * cols + j] = gather(start + i * strides.row + j * strides.col, strides.inner, members, vector)
+
+    @device
+    def dot(product: Record, a: Registers, b: Registers, i: int, j: int) -> Vector:
+        by_real = by_imag = zero(vector)
+        for p in unrolled(product.k):
+            x, y = a[i * product.k + p], b[p * product.n + j]
+            by_real, by_imag = fma(real_parts(x), y, by_real), fma(imag_parts(x), y, by_imag)
+        return join_parts(by_real, by_imag, product.conjugate_a, product.conjugate_b, vector) if is_complex else by_real
+
+    @device
+    def multiply(args: Record, a: int, b: int, c: int, out: int, members: int) -> None:
+        product = args.product
+        a_lanes, b_lanes = registers(vector, LANES_KERNEL_ELEMENTS), registers(vector, LANES_KERNEL_ELEMENTS)
+        gather_matrix(a_lanes, pointer(a, a_pointer), product.a, product.m, product.k, members)
+        gather_matrix(b_lanes, pointer(b, b_pointer), product.b, product.k, product.n, members)
+        for i in unrolled(product.m):
+            for j in unrolled(product.n):
+                value = times_alpha(args, dot(product, a_lanes, b_lanes, i, j), vector)
+                if product.reads_c:
+                    c_at = pointer(c, c_pointer) + i * product.c.row + j * product.c.col
+                    value = plus_beta_times(args, value, gather(c_at, product.c.inner, members, vector), vector)
+                out_at = pointer(out, out_pointer) + i * product.out.row + j * product.out.col
+                scatter(out_at, product.out.inner, members, convert(value, result))
+
+    def kernel(args: Record) -> None:
+        cursors, inner = counters(CURSORS), args.work.inner
+        for unit in my_units(args.work):
+            slower, chunk = (0, unit) if args.product.one_batch_axis else split(unit, (inner + length - 1) // length)
+            a, b, c, out = corners(args, slower * inner + chunk * length, 0, 0)
+            place_cursors(args, cursors, a, b, c, out)
+            look_ahead(args, cursors)
+            members = minimum(length, inner - chunk * length)
+            if members == length:
+                multiply(args, a, b, c, out, length)
+            else:
+                multiply(args, a, b, c, out, members)
+
+    return kernel

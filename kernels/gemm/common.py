@@ -1,0 +1,80 @@
+"""What every GEMM kernel does alike: find its work, and turn sums into results."""
+
+from __future__ import annotations
+
+from ..lang import (
+    Record,
+    Vector,
+    device,
+    fma,
+    from_bits,
+    group_id,
+    minimum,
+    multiply_add,
+    real_parts,
+    signs,
+    split,
+    swap_parts,
+)
+
+
+@device
+def my_units(work: Record) -> range:
+    first = group_id() * work.units_per_group
+    return range(first, minimum(first + work.units_per_group, work.units))
+
+
+@device
+def locate(args: Record, unit: int) -> tuple[int, int, int]:
+    """The member, first row and first column of a unit of work."""
+    blocks = args.blocks
+    if blocks.down * blocks.across == 1:
+        return unit, 0, 0
+    member, block = split(unit, blocks.down * blocks.across)
+    across, down = split(block, blocks.down)
+    return member, down * blocks.m, across * blocks.n
+
+
+@device
+def corners(args: Record, member: int, row: int, col: int) -> tuple[int, int, int, int]:
+    """The addresses of a[row, 0], b[0, col], c[row, col] and out[row, col] in a member."""
+    call, product = args.call, args.product
+    outer, middle, inner = 0, 0, member
+    if not product.one_batch_axis:
+        slower, inner = split(member, args.work.inner)
+        outer, middle = split(slower, args.work.middle)
+    return (
+        call.a + _offset(product.a, outer, middle, inner, row, 0),
+        call.b + _offset(product.b, outer, middle, inner, 0, col),
+        call.c + _offset(product.c, outer, middle, inner, row, col),
+        call.out + _offset(product.out, outer, middle, inner, row, col),
+    )
+
+
+@device
+def _offset(strides: Record, outer: int, middle: int, inner: int, row: int, col: int) -> int:
+    member = outer * strides.outer + middle * strides.middle + inner * strides.inner
+    return member + row * strides.row + col * strides.col
+
+
+@device
+def join_parts(by_real: Vector, by_imag: Vector, conjugate_x: int, conjugate_y: int, kind: Vector) -> Vector:
+    """The sum of complex products x * y, from the sums of real(x) * y and of imag(x) * y."""
+    crossed = signs(kind, conjugate_x == conjugate_y, conjugate_x)
+    return fma(swap_parts(by_imag), crossed, by_real * signs(kind, False, conjugate_y))
+
+
+@device
+def times_alpha(args: Record, total: Vector, kind: Vector) -> Vector:
+    alpha = from_bits(args.call.alpha.real, args.call.alpha.imag, kind)
+    if args.product.real_alpha:
+        return real_parts(alpha) * total
+    return multiply_add(alpha, total, from_bits(0, 0, kind))
+
+
+@device
+def plus_beta_times(args: Record, total: Vector, c: Vector, kind: Vector) -> Vector:
+    beta = from_bits(args.call.beta.real, args.call.beta.imag, kind)
+    if args.product.real_beta:
+        return fma(real_parts(beta), c, total)
+    return multiply_add(beta, c, total)

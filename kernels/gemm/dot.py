@@ -1,0 +1,102 @@
+"""The CPU kernel for very few columns, when A and B are both contiguous along K: vectors run along K."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..lang import (
+    Pointer,
+    Record,
+    Registers,
+    Vector,
+    convert,
+    counters,
+    device,
+    fma,
+    imag_parts,
+    load,
+    load_first,
+    minimum,
+    pointer,
+    real_parts,
+    registers,
+    split,
+    store,
+    sum_elements,
+    unrolled,
+    zero,
+)
+from .arguments import Types
+from .common import corners, join_parts, locate, my_units, plus_beta_times, times_alpha
+from .cpu_table import DOT_ROWS, MOST_REGISTERS
+from .lookahead import CURSORS, look_ahead, place_cursors
+
+SLICE = 4096  # summing a long K in slices keeps the rounding error small
+
+
+def dot_gemm(types: Types, length: int) -> Callable[[Record], None]:
+    scalar = types.accumulator
+    vector, one, result, is_complex = Vector(scalar, length), Vector(scalar), Vector(types.result), scalar.is_complex
+    a_pointer, b_pointer, c_pointer, out_pointer = map(Pointer, (types.a, types.b, types.c, types.out))
+    a_size, b_size = types.a.size, types.b.size
+
+    @device
+    def accumulate(acc: Registers, a: Pointer, a_row: int, valid: int, b: Pointer, count: int) -> None:
+        x = load_first(b, count, vector)
+        for i in unrolled(DOT_ROWS):
+            y = load_first(a + minimum(i, valid - 1) * a_row, count, vector)
+            acc[2 * i], acc[2 * i + 1] = fma(real_parts(x), y, acc[2 * i]), fma(imag_parts(x), y, acc[2 * i + 1])
+
+    @device
+    def add_slice(args: Record, cursors: Registers, sums: Registers, a: Pointer, valid: int, b: Pointer, depth: int) -> None:
+        product, acc = args.product, registers(vector, MOST_REGISTERS)
+        for slot in unrolled(2 * DOT_ROWS):
+            acc[slot] = zero(vector)
+        steps, rest = split(depth, length)
+        for _ in range(steps):
+            look_ahead(args, cursors)
+            accumulate(acc, a, product.a.row, valid, b, length)
+            a, b = a + length * a_size, b + length * b_size
+        if rest:
+            look_ahead(args, cursors)
+            accumulate(acc, a, product.a.row, valid, b, rest)
+        for i in unrolled(DOT_ROWS):
+            total = acc[2 * i]
+            if is_complex:
+                total = join_parts(total, acc[2 * i + 1], product.conjugate_b, product.conjugate_a, vector)
+            sums[i] += sum_elements(total)
+
+    @device
+    def column(args: Record, cursors: Registers, a: Pointer, valid: int, b: Pointer, c: Pointer, out: Pointer) -> None:
+        product, sums = args.product, registers(one, DOT_ROWS)
+        for i in unrolled(DOT_ROWS):
+            sums[i] = zero(one)
+        for k0 in range(0, product.k, SLICE):
+            add_slice(args, cursors, sums, a + k0 * a_size, valid, b + k0 * b_size, minimum(SLICE, product.k - k0))
+        for i in unrolled(DOT_ROWS):
+            if i < valid:
+                value = times_alpha(args, sums[i], one)
+                if product.reads_c:
+                    value = plus_beta_times(args, value, load(c + i * product.c.row, one), one)
+                store(out + i * product.out.row, convert(value, result))
+
+    def kernel(args: Record) -> None:
+        product, cursors = args.product, counters(CURSORS)
+        for unit in my_units(args.work):
+            member, row, _ = locate(args, unit)
+            a, b, c, out = corners(args, member, row, 0)
+            place_cursors(args, cursors, a, b, c, out)
+            rows = minimum(args.blocks.m, product.m - row)
+            for i in range(0, rows, DOT_ROWS):
+                for j in range(product.n):
+                    column(
+                        args,
+                        cursors,
+                        pointer(a, a_pointer) + i * product.a.row,
+                        minimum(DOT_ROWS, rows - i),
+                        pointer(b, b_pointer) + j * product.b.col,
+                        pointer(c, c_pointer) + i * product.c.row + j * product.c.col,
+                        pointer(out, out_pointer) + i * product.out.row + j * product.out.col,
+                    )
+
+    return kernel

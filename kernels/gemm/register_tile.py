@@ -1,0 +1,123 @@
+"""One register tile of the vector-tile kernel: its sums over a slice of K, and its way out to memory.
+
+A tile is `rows` x `vectors`, and both are constants at each call. Of its rows `valid` exist, and the others repeat
+the last of those. Of its last vector `tail` elements exist. So the edges run the same loop as the interior.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..lang import (
+    Pointer,
+    Record,
+    Registers,
+    Vector,
+    convert,
+    device,
+    fma,
+    gather,
+    load,
+    load_first,
+    minimum,
+    parts_of,
+    pointer,
+    registers,
+    scatter,
+    splat,
+    split,
+    store_first,
+    stream,
+    unrolled,
+    zero,
+)
+from .arguments import Types
+from .common import join_parts, plus_beta_times, times_alpha
+from .cpu_table import MOST_REGISTERS
+from .lookahead import look_ahead
+
+Shape = tuple[int, int, int, int]  # rows, valid, vectors, tail
+Strip = tuple[Pointer, int, int]  # first element, row stride, column stride
+Panel = tuple[Pointer, int]  # first element, row stride
+
+
+def tile_multiplier(vector: Vector) -> Callable[..., None]:
+    length, vector_size = vector.length, vector.size
+    parts, part_size, is_complex = vector.scalar.parts, vector.scalar.real.size, vector.scalar.is_complex
+    real = Vector(vector.scalar.real)
+
+    @device
+    def add_outer_product(acc: Registers, shape: Shape, a: Pointer, a_row: int, b: Pointer) -> None:
+        rows, valid, vectors, tail = shape
+        b_row = registers(vector, MOST_REGISTERS)
+        for j in unrolled(vectors):
+            b_row[j] = load_first(b + j * vector_size, tail if j == vectors - 1 else length, vector)
+        for i in unrolled(rows):
+            for part in unrolled(parts):
+                x = splat(load(parts_of(a + minimum(i, valid - 1) * a_row) + part * part_size, real), vector)
+                for j in unrolled(vectors):
+                    slot = (i * vectors + j) * parts + part
+                    acc[slot] = fma(x, b_row[j], acc[slot])
+
+    @device
+    def multiply(args: Record, cursors: Registers, sums: Registers, shape: Shape, a: Strip, b: Panel, depth: int) -> None:
+        count, unroll = shape[0] * shape[2], args.tile.unroll
+        acc = registers(vector, MOST_REGISTERS)
+        for slot in unrolled(count * parts):
+            acc[slot] = zero(vector)
+        a_at, a_row, a_col = a
+        b_at, b_row = b
+        rounds, rest = split(depth, unroll)
+        for _ in range(rounds):
+            look_ahead(args, cursors)
+            for _ in unrolled(unroll):
+                add_outer_product(acc, shape, a_at, a_row, b_at)
+                a_at, b_at = a_at + a_col, b_at + b_row
+        if rest:
+            look_ahead(args, cursors)
+            for _ in unrolled(rest):
+                add_outer_product(acc, shape, a_at, a_row, b_at)
+                a_at, b_at = a_at + a_col, b_at + b_row
+        for slot in unrolled(count):
+            if is_complex:
+                product = args.product
+                sums[slot] = join_parts(acc[2 * slot], acc[2 * slot + 1], product.conjugate_a, product.conjugate_b, vector)
+            else:
+                sums[slot] = acc[slot]
+
+    return multiply
+
+
+def tile_writer(types: Types, vector: Vector, scattered: bool) -> Callable[..., None]:
+    """`scattered` says that c or out has gaps between neighbouring columns."""
+    c_pointer, out_pointer, result, length = Pointer(types.c), Pointer(types.out), Vector(types.result), vector.length
+
+    @device
+    def place(strides: Record, shape: Shape, slot: int) -> tuple[int, int]:
+        """The offset of one of the tile's vectors, and how many of its elements exist."""
+        _, valid, vectors, tail = shape
+        i, j = split(slot, vectors)
+        return minimum(i, valid - 1) * strides.row + j * length * strides.col, tail if j == vectors - 1 else length
+
+    @device
+    def write(args: Record, sums: Registers, shape: Shape, c: int, out: int) -> None:
+        product, count = args.product, shape[0] * shape[2]
+        for slot in unrolled(count):
+            sums[slot] = times_alpha(args, sums[slot], vector)
+        if product.reads_c:  # all of it before any store: out may be c, and rows may repeat
+            for slot in unrolled(count):
+                offset, there = place(product.c, shape, slot)
+                at = pointer(c, c_pointer) + offset
+                old = gather(at, product.c.col, there, vector) if scattered else load_first(at, there, vector)
+                sums[slot] = plus_beta_times(args, sums[slot], old, vector)
+        for slot in unrolled(count):
+            offset, there = place(product.out, shape, slot)
+            at, value = pointer(out, out_pointer) + offset, convert(sums[slot], result)
+            if scattered:
+                scatter(at, product.out.col, there, value)
+            elif args.schedule.streams:
+                stream(at, value)
+            else:
+                store_first(at, there, value)
+
+    return write

@@ -1,0 +1,124 @@
+"""The general CPU kernel: one work-item, no barriers, and a register tile of vectors along the rows of `out`.
+
+A unit of work is a block of a member's result. For each slice of K the kernel packs B's block if asked to, and
+sweeps strips of rows across it. Sums of slices wait in a buffer, so c is read and out is written once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..lang import (
+    Pointer,
+    Record,
+    Registers,
+    Vector,
+    counters,
+    device,
+    load,
+    minimum,
+    pointer,
+    registers,
+    scratch,
+    split,
+    store,
+    stream_fence,
+    unrolled,
+)
+from .arguments import Types
+from .common import corners, locate, my_units
+from .cpu_table import MOST_REGISTERS, PACKED_A_SIZE, PACKED_B_SIZE, PARTIAL_SUMS_SIZE
+from .lookahead import CURSORS, place_cursors
+from .packing import panel_packer, strip_packer
+from .register_tile import Panel, Shape, Strip, tile_multiplier, tile_writer
+
+Slice = tuple[int, int]  # first index along K, depth
+Panels = tuple[Pointer, int, int]  # first element, row stride, stride from one panel to the next
+Targets = tuple[int, int, Pointer]  # c, out, partial sums
+
+
+def vector_tile_gemm(types: Types, length: int, scattered: bool) -> Callable[[Record], None]:
+    scalar = types.accumulator
+    vector, elements, size = Vector(scalar, length), Pointer(scalar), scalar.size
+    pack_strip, pack_panels = strip_packer(types.a, scalar), panel_packer(types.b, vector)
+    multiply, write = tile_multiplier(vector), tile_writer(types, vector, scattered)
+
+    @device
+    def tile(args: Record, cursors: Registers, shape: Shape, a: Strip, b: Panel, to: Targets, k: Slice) -> None:
+        (k0, depth), (c, out, partial), count = k, to, shape[0] * shape[2]
+        sums = registers(vector, MOST_REGISTERS)
+        multiply(args, cursors, sums, shape, a, b, depth)
+        if k0 > 0:
+            for slot in unrolled(count):
+                sums[slot] += load(partial + slot * length * size, vector)
+        if k0 + depth < args.product.k:
+            for slot in unrolled(count):
+                store(partial + slot * length * size, sums[slot])
+        else:
+            write(args, sums, shape, c, out)
+
+    @device
+    def moved(args: Record, to: Targets, i: int, j: int, slots: int) -> Targets:
+        c, out = args.product.c, args.product.out
+        return to[0] + i * c.row + j * c.col, to[1] + i * out.row + j * out.col, to[2] + slots * size
+
+    @device
+    def strip(
+        args: Record, cursors: Registers, rows: int, valid: int, cols: int, start: int, b: Panels, to: Targets, k: Slice
+    ) -> None:
+        strides, wide, narrow = args.product.a, args.tile.wide, args.tile.narrow
+        a = pointer(start, elements), strides.row, strides.col
+        if args.schedule.pack_a:
+            a = scratch(elements, PACKED_A_SIZE), size + 0, rows * size
+            pack_strip(a[0], start, strides, rows, valid, k[1])
+        b_at, b_row, panel_stride = b
+        panels, rest = split(cols, wide * length)
+        for panel in range(panels):
+            j, shape = panel * wide * length, (rows, valid, wide, length + 0)
+            tile(args, cursors, shape, a, (b_at + panel * panel_stride, b_row), moved(args, to, 0, j, rows * j), k)
+        done = 0
+        while done < rest:
+            j, shape = cols - rest + done, (rows, valid, narrow, minimum(rest - done - (narrow - 1) * length, length))
+            edge = b_at + panels * panel_stride + done * size
+            tile(args, cursors, shape, a, (edge, b_row), moved(args, to, 0, j, rows * j), k)
+            done += narrow * length
+
+    @device
+    def block(args: Record, cursors: Registers, rows: int, cols: int, a: int, b: Panels, to: Targets, k: Slice) -> None:
+        tall, short, a_row = args.tile.tall, args.tile.short, args.product.a.row
+        pitch = (cols + length - 1) // length * length
+        strips = minimum(args.schedule.tall_rows, rows) // tall
+        for each in range(strips):
+            i = each * tall
+            strip(args, cursors, tall, tall, cols, a + i * a_row, b, moved(args, to, i, 0, i * pitch), k)
+        i = strips * tall
+        while i < rows:
+            valid = minimum(short, rows - i) if args.schedule.ragged else short
+            strip(args, cursors, short, valid, cols, a + i * a_row, b, moved(args, to, i, 0, i * pitch), k)
+            i += short
+
+    def kernel(args: Record) -> None:
+        product, width = args.product, args.tile.wide * length
+        packed_b, partial = scratch(elements, PACKED_B_SIZE), scratch(elements, PARTIAL_SUMS_SIZE)
+        cursors = counters(CURSORS)
+        for unit in my_units(args.work):
+            member, row, col = locate(args, unit)
+            rows, cols = minimum(args.blocks.m, product.m - row), minimum(args.blocks.n, product.n - col)
+            a, b, c, out = corners(args, member, row, col)
+            place_cursors(args, cursors, a, b, c, out)
+            k0 = 0
+            while True:  # once even if k is 0, to write beta * c
+                depth = minimum(args.schedule.depth, product.k - k0)
+                b_start = b + k0 * product.b.row
+                panels = pointer(b_start, elements), product.b.row, width * size
+                if args.schedule.pack_b:
+                    panels = packed_b, width * size, (depth + length - 1) // length * length * width * size
+                    pack_panels(packed_b, panels[2], args.tile.wide, b_start, product.b, cols, depth)
+                block(args, cursors, rows, cols, a + k0 * product.a.col, panels, (c, out, partial), (k0, depth))
+                k0 += args.schedule.depth
+                if k0 >= product.k:
+                    break
+        if args.schedule.streams:
+            stream_fence()
+
+    return kernel

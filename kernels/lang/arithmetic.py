@@ -1,0 +1,171 @@
+"""Arithmetic on vectors and indices. `+`, `*` and `fma` work lane by lane; `multiply_add` knows complex numbers."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import lower_builtin, type_callable
+
+from .emit import Builder, Value, Word, call, constant, join, lanes, least, pick, shuffle, word
+from .types import I64, Registers, Vector
+
+
+def _lanewise(name: str, kind: Vector, builder: Builder, x: Value, y: Value) -> Value:
+    return getattr(builder, name if kind.scalar.is_integral else f"f{name}")(x, y)
+
+
+def _define_operator(symbol: Callable[..., Any], name: str) -> None:
+    type_callable(symbol)(lambda _: lambda x, y: x if isinstance(x, Vector) and x == y else None)
+    lower_builtin(symbol, Vector, Vector)(lambda _, builder, sig, xy: _lanewise(name, sig.return_type, builder, *xy))
+
+
+_define_operator(operator.add, "add")
+_define_operator(operator.iadd, "add")
+_define_operator(operator.mul, "mul")
+
+
+def _fma(kind: Vector, builder: Builder, x: Value, y: Value, z: Value) -> Value:
+    if kind.scalar.is_integral:
+        return builder.add(builder.mul(x, y), z)
+    return call(builder, f"llvm.fma.{kind.suffix}", kind.llvm, x, y, z)
+
+
+def _parts(kind: Vector, part: int, builder: Builder, value: Value) -> Value:
+    return pick(builder, value, [lane - lane % kind.scalar.parts + part for lane in range(kind.lanes)])
+
+
+@word
+def fma(x: Vector, y: Vector, z: Vector) -> Word:
+    """`x * y + z` in each lane, rounded once."""
+    return z, partial(_fma, z)
+
+
+@word
+def multiply_add(x: Vector, y: Vector, z: Vector) -> Word:
+    """`x * y + z` in each element: four fused multiply-adds if it is complex."""
+
+    def emit(builder: Builder, x: Value, y: Value, total: Value) -> Value:
+        total = _fma(z, builder, _parts(z, 0, builder, x), y, total)
+        if not z.scalar.is_complex:
+            return total
+        order = [lane for real in range(0, z.lanes, 2) for lane in (z.lanes + real + 1, real)]
+        return _fma(z, builder, _parts(z, 1, builder, x), shuffle(builder, y, builder.fneg(y), order), total)
+
+    return z, emit
+
+
+@word
+def real_parts(x: Vector) -> Word:
+    """Each element's real part, in both of its lanes."""
+    return x, partial(_parts, x, 0)
+
+
+@word
+def imag_parts(x: Vector) -> Word:
+    """Each complex element's imaginary part, in both of its lanes."""
+    return x, partial(_parts, x, x.scalar.parts - 1)
+
+
+@word
+def swap_parts(x: Vector) -> Word:
+    return x, lambda builder, value: pick(builder, value, [lane ^ x.scalar.is_complex for lane in range(x.lanes)])
+
+
+@word
+def signs(kind: Vector, negate_real: types.Integer, negate_imag: types.Integer) -> Word:
+    """1 or -1 in each real and in each imaginary lane."""
+
+    def emit(builder: Builder, _: Value, *flags: Value) -> Value:
+        pair = [builder.select(cgutils.as_bool_bit(builder, flag), kind.lane(-1), kind.lane(1)) for flag in flags]
+        return join(builder, pair[: kind.scalar.parts] * kind.length)
+
+    return kind, emit
+
+
+@word
+def zero(kind: Vector) -> Word:
+    return kind, lambda builder, _: constant(kind.llvm, 0)
+
+
+@word
+def splat(x: Vector, kind: Vector) -> Word:
+    """The lanes of `x`, repeated to fill a `kind`. One real fills both parts of complex elements."""
+    return kind, lambda builder, value, _: pick(builder, value, [lane % x.lanes for lane in range(kind.lanes)])
+
+
+@word
+def from_bits(real: types.Integer, imag: types.Integer, kind: Vector) -> Word:
+    """Every element set to the number whose parts are in the low bits of two words."""
+
+    def emit(builder: Builder, real: Value, imag: Value, _: Value) -> Value:
+        bits = ir.IntType(8 * kind.scalar.real.size)
+        parts = [builder.bitcast(builder.trunc(part, bits), kind.lane) for part in (real, imag)[: kind.scalar.parts]]
+        return join(builder, parts * kind.length)
+
+    return kind, emit
+
+
+@word
+def element(x: Vector, index: types.Integer) -> Word:
+    def emit(builder: Builder, value: Value, index: Value) -> Value:
+        if x.length == 1:
+            return value
+        first = builder.mul(index, I64(x.scalar.parts))
+        return join(builder, [builder.extract_element(value, builder.add(first, I64(p))) for p in range(x.scalar.parts)])
+
+    return Vector(x.scalar), emit
+
+
+@word
+def sum_elements(x: Vector) -> Word:
+    def emit(builder: Builder, value: Value) -> Value:
+        while (half := len(lanes(builder, value)) // 2) >= x.scalar.parts:
+            low, high = pick(builder, value, range(half)), pick(builder, value, range(half, 2 * half))
+            value = _lanewise("add", x, builder, low, high)
+        return value
+
+    return Vector(x.scalar), emit
+
+
+@word
+def transpose(square: Registers) -> Word:
+    """Transpose, in place, the first `length` vectors of `square`."""
+    kind = square.item
+
+    def emit(builder: Builder, start: Value) -> None:
+        slots = [builder.gep(start, [I64(row)]) for row in range(kind.length)]
+        rows = [builder.load(slot) for slot in slots]
+        step = kind.length // 2
+        while step:  # swap the off-diagonal blocks of step x step elements
+            block = step * kind.scalar.parts
+            upper = [lane + kind.lanes - block if lane & block else lane for lane in range(kind.lanes)]
+            lower = [lane + block for lane in upper]
+            rows = [
+                shuffle(builder, rows[row & ~step], rows[row | step], lower if row & step else upper)
+                for row in range(kind.length)
+            ]
+            step //= 2
+        for row, slot in zip(rows, slots, strict=True):
+            builder.store(row, slot)
+
+    return types.void, emit
+
+
+@word
+def minimum(x: types.Integer, y: types.Integer) -> Word:
+    return types.int64, least
+
+
+@word
+def split(index: types.Integer, size: types.Integer) -> Word:
+    """`divmod` for numbers that are not negative, without Python's sign corrections."""
+
+    def emit(builder: Builder, index: Value, size: Value) -> Value:
+        return cgutils.pack_array(builder, [builder.udiv(index, size), builder.urem(index, size)])
+
+    return types.UniTuple(types.int64, 2), emit

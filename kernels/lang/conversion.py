@@ -1,0 +1,38 @@
+"""Conversion between element types, with the values that NumPy's casts give."""
+
+from __future__ import annotations
+
+from ..scalars import Scalar
+from .emit import Builder, Value, Word, shuffle, word
+from .types import Vector
+
+
+@word
+def convert(value: Vector, kind: Vector) -> Word:
+    """`value` with the element type of `kind`."""
+    result = Vector(kind.scalar, value.length)
+    return result, lambda builder, x, _: converted(builder, x, value, kind.scalar)
+
+
+def converted(builder: Builder, value: Value, source: Vector, scalar: Scalar) -> Value:
+    old, target = source.scalar, Vector(scalar, source.length)
+    if old == scalar:
+        return value
+    if old.is_complex and not scalar.is_complex:
+        raise TypeError(f"converting {old} to {scalar} would drop the imaginary part")
+    if scalar.is_complex and not old.is_complex:
+        real = converted(builder, value, source, scalar.real)
+        order = [lane for element in range(source.length) for lane in (element, source.length)]
+        return shuffle(builder, real, real.type(None), order)
+    if old.kind == "b" or scalar.kind == "b":  # any non-zero byte is true
+        compare = builder.icmp_unsigned if old.is_integral else builder.fcmp_unordered
+        truth = compare("!=", value, value.type(None))
+        return (builder.zext if scalar.is_integral else builder.uitofp)(truth, target.llvm)
+    if old.is_integral and not scalar.is_integral:
+        return (builder.sitofp if old.kind == "i" else builder.uitofp)(value, target.llvm)
+    if old.is_integral:
+        widen = builder.sext if old.kind == "i" else builder.zext
+        return (widen if scalar.size > old.size else builder.trunc)(value, target.llvm)
+    if scalar.is_integral:
+        raise TypeError(f"converting {old} to {scalar} would drop the fraction")
+    return (builder.fpext if scalar.size > old.size else builder.fptrunc)(value, target.llvm)

@@ -1,0 +1,115 @@
+"""Helpers for writing the vocabulary's words."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from .types import I32
+
+Builder = ir.IRBuilder
+Value = ir.Value
+Word = tuple[types.Type, Callable[..., Value | None]]
+
+
+def word(define: Callable[..., Word]) -> Any:
+    """Make a leaf operation.
+
+    `define` takes the Numba types of the arguments, and returns the result's type and `emit(builder, *values)`.
+    A type that the kernel passes as a value arrives as that type. Integers are emitted as 64-bit, and the
+    parameters annotated `int` arrive in `define` as their values, so they must be constants.
+    """
+    names = define.__code__.co_varnames[: define.__code__.co_argcount]
+    constants = [define.__annotations__.get(name) == "int" for name in names]
+
+    def typer(*given: types.Type) -> Any:
+        pairs = list(zip(given, constants, strict=True))
+        if any(constant and not isinstance(kind, types.IntegerLiteral) for kind, constant in pairs):
+            return None
+        taken = [kind if constant else _widened(kind) for kind, constant in pairs]
+        result, emit = define(*(_described(kind) for kind in taken))
+
+        def lower(context: Any, builder: Builder, signature: Any, values: Sequence[Value]) -> Value:
+            value = emit(builder, *values)
+            return context.get_dummy_value() if result is types.void else value
+
+        return result(*taken), lower
+
+    return intrinsic(prefer_literal=any(constants))(_with_context_parameter(define, typer))
+
+
+def _widened(kind: types.Type) -> types.Type:
+    return types.int64 if isinstance(kind, types.Integer | types.Boolean) else kind
+
+
+def _described(kind: types.Type) -> Any:
+    if isinstance(kind, types.IntegerLiteral):
+        return kind.literal_value
+    return kind.instance_type if isinstance(kind, types.TypeRef) else kind
+
+
+def _with_context_parameter(define: Callable[..., Word], typer: Callable[..., Any]) -> Callable[..., Any]:
+    """Numba reads an intrinsic's parameters from its signature, and expects the typing context first."""
+
+    @wraps(define)
+    def with_context(_: Any, *given: types.Type) -> Any:
+        return typer(*given)
+
+    own = inspect.signature(define)
+    first = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    vars(with_context)["__signature__"] = own.replace(parameters=[first, *own.parameters.values()])
+    return with_context
+
+
+def call(builder: Builder, name: str, result: ir.Type, *arguments: Value, convergent: bool = False) -> Value:
+    """Call an LLVM intrinsic, or a function that the target spells."""
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    if convergent:
+        function.attributes.add("convergent")
+    return builder.call(function, arguments)
+
+
+def constant(kind: ir.Type, *values: float) -> Value:
+    """`values`, repeated to fill the lanes of `kind`."""
+    if not isinstance(kind, ir.VectorType):
+        return kind(values[0])
+    return kind([kind.element(values[lane % len(values)]) for lane in range(kind.count)])
+
+
+def lanes(builder: Builder, value: Value) -> list[Value]:
+    if not isinstance(value.type, ir.VectorType):
+        return [value]
+    return [builder.extract_element(value, I32(lane)) for lane in range(value.type.count)]
+
+
+def join(builder: Builder, values: Sequence[Value]) -> Value:
+    """The inverse of `lanes`."""
+    if len(values) == 1:
+        return values[0]
+    vector = ir.VectorType(values[0].type, len(values))(ir.Undefined)
+    for lane, value in enumerate(values):
+        vector = builder.insert_element(vector, value, I32(lane))
+    return vector
+
+
+def shuffle(builder: Builder, first: Value, second: Value, order: Sequence[int]) -> Value:
+    """The lanes `order` of `first` followed by `second`."""
+    if isinstance(first.type, ir.VectorType) and len(order) > 1:
+        return builder.shuffle_vector(first, second, constant(ir.VectorType(I32, len(order)), *order))
+    both = lanes(builder, first) + lanes(builder, second)
+    return join(builder, [both[lane] for lane in order])
+
+
+def pick(builder: Builder, value: Value, order: Sequence[int]) -> Value:
+    return shuffle(builder, value, value, order)
+
+
+def least(builder: Builder, x: Value, y: Value) -> Value:
+    return builder.select(builder.icmp_signed("<", x, y), x, y)

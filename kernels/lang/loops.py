@@ -1,0 +1,58 @@
+"""Loops that the optimiser unrolls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.imputils import RefType, iternext_impl, lower_builtin
+
+from .emit import Builder, Value, Word, word
+from .types import I64, Counter
+
+UNROLL_HINT = "llvm.loop.unroll.full"
+
+
+@word
+def unrolled(count: types.Integer) -> Word:
+    """`range(count)`, unrolled if `count` is a constant after inlining and specialisation."""
+
+    def emit(builder: Builder, count: Value) -> Value:
+        state = builder.bitcast(cgutils.alloca_once(builder, ir.ArrayType(I64, 2)), I64.as_pointer())
+        builder.store(I64(0), state)
+        builder.store(count, builder.gep(state, [I64(1)]))
+        return state
+
+    return Counter(), emit
+
+
+@lower_builtin("iternext", Counter)
+@iternext_impl(RefType.UNTRACKED)
+def _advance(context: Any, builder: Builder, signature: Any, values: list[Value], result: Any) -> None:
+    _hint_back_edge(builder)
+    (state,) = values
+    index = builder.load(state)
+    result.set_valid(builder.icmp_signed("<", index, builder.load(builder.gep(state, [I64(1)]))))
+    result.yield_(index)
+    builder.store(builder.add(index, I64(1), flags=["nsw"]), state)
+
+
+def _hint_back_edge(builder: Builder) -> None:
+    """LLVM wants the hint on the back edge, which Numba has yet to emit.
+
+    So the loop's head moves to a new block, and the old one, which the back edges will name, becomes the latch.
+    """
+    latch, head = builder.block, builder.append_basic_block("unrolled")
+    for block in builder.function.blocks:
+        if block.is_terminated:
+            block.terminator.replace_usage(latch, head)
+    head.instructions, latch.instructions = latch.instructions, []
+    for instruction in head.instructions:
+        instruction.parent = head
+    module = builder.module
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, module.add_metadata([UNROLL_HINT]))
+    builder.position_at_end(latch)
+    builder.branch(head).set_metadata("llvm.loop", loop)
+    builder.position_at_end(head)

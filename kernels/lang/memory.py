@@ -1,0 +1,220 @@
+"""Memory: allocating it, and moving vectors in and out. Loads and stores convert between element types."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import lower_builtin, type_callable
+
+from .conversion import converted
+from .emit import Builder, Value, Word, call, constant, join, lanes, least, pick, word
+from .types import I8, I32, I64, LOCAL, Pointer, Registers, Vector
+
+CACHE_LINE = 64
+
+for _symbol in operator.add, operator.iadd:
+    type_callable(_symbol)(lambda _: lambda at, by: at if isinstance(at, Pointer) and by in types.integer_domain else None)
+    lower_builtin(_symbol, Pointer, types.Integer)(lambda _, builder, sig, values: builder.gep(values[0], values[1:]))
+
+
+@word
+def pointer(address: types.Integer, kind: Pointer) -> Word:
+    return kind, lambda builder, address, _: builder.inttoptr(address, kind.llvm)
+
+
+@word
+def parts_of(at: Pointer) -> Word:
+    """The same address, as that of real numbers."""
+    return Pointer(at.scalar.real, at.space, at.aligned), lambda builder, address: address
+
+
+@word
+def local_memory(kind: Pointer, size: int) -> Word:
+    """`size` bytes that the work-group shares."""
+
+    def emit(builder: Builder, *_: Value) -> Value:
+        cells = ir.ArrayType(ir.VectorType(I32, 4), -(-size // 16))
+        memory = ir.GlobalVariable(builder.module, cells, builder.module.get_unique_name("local"), LOCAL)
+        memory.linkage, memory.initializer, memory.align = "internal", cells(ir.Undefined), 16
+        return builder.bitcast(memory, kind.llvm)
+
+    return kind, emit
+
+
+@word
+def scratch(kind: Pointer, size: int) -> Word:
+    """`size` bytes of the work-item's stack, addressed like global memory. For CPUs, which have one address space."""
+
+    def emit(builder: Builder, *_: Value) -> Value:
+        with builder.goto_entry_block():
+            memory = builder.alloca(ir.ArrayType(I8, size))
+        memory.align = CACHE_LINE
+        return builder.inttoptr(builder.ptrtoint(memory, I64), kind.llvm)
+
+    return kind, emit
+
+
+def _array(kind: Registers, count: int) -> Word:
+    def emit(builder: Builder, *_: Value) -> Value:
+        # Stack slots rather than one array value: LLVM's SPIR-V back end aborts on an array in a phi.
+        with builder.goto_entry_block():
+            return builder.gep(builder.alloca(ir.ArrayType(kind.llvm.pointee, count)), [I32(0), I32(0)])
+
+    return kind, emit
+
+
+@word
+def registers(kind: Vector, count: int) -> Word:
+    """An array of `count` vectors, not yet set."""
+    return _array(Registers(kind), count)
+
+
+@word
+def counters(count: int) -> Word:
+    """An array of `count` integers, not yet set, that device functions can update."""
+    return _array(Registers(types.int64), count)
+
+
+@type_callable(operator.getitem)
+def _type_read(_: Any) -> Any:
+    return lambda array, index: array.item if isinstance(array, Registers) else None
+
+
+@type_callable(operator.setitem)
+def _type_write(_: Any) -> Any:
+    return lambda array, index, value: types.void if isinstance(array, Registers) and value == array.item else None
+
+
+@lower_builtin(operator.getitem, Registers, types.Integer)
+def _read(context: Any, builder: Builder, signature: Any, values: list[Value]) -> Value:
+    return builder.load(builder.gep(values[0], [values[1]]))
+
+
+@lower_builtin(operator.setitem, Registers, types.Integer, types.Any)
+def _write(context: Any, builder: Builder, signature: Any, values: list[Value]) -> Value:
+    builder.store(values[2], builder.gep(values[0], [values[1]]))
+    return context.get_dummy_value()
+
+
+def _typed(builder: Builder, at: Pointer, address: Value, length: int) -> tuple[Value, int]:
+    """The address as that of `length` elements, and the alignment that it is known to have."""
+    stored = Vector(at.scalar, length)
+    return builder.bitcast(address, stored.llvm.as_pointer(at.space)), min(stored.size, 16) if at.aligned else 1
+
+
+def _load(builder: Builder, at: Pointer, address: Value, length: int) -> Value:
+    typed, alignment = _typed(builder, at, address, length)
+    return builder.load(typed, align=alignment)
+
+
+def _store(builder: Builder, at: Pointer, address: Value, length: int, value: Value) -> Value:
+    return builder.store(value, *_typed(builder, at, address, length))
+
+
+def _strided(builder: Builder, address: Value, stride: Value, count: Value, length: int) -> list[Value]:
+    last = builder.sub(count, I64(1))
+    return [builder.gep(address, [builder.mul(least(builder, I64(i), last), stride)]) for i in range(length)]
+
+
+@word
+def load(at: Pointer, kind: Vector) -> Word:
+    stored = Vector(at.scalar, kind.length)
+    return kind, lambda builder, address, _: converted(builder, _load(builder, at, address, kind.length), stored, kind.scalar)
+
+
+@word
+def load_first(at: Pointer, count: types.Integer, kind: Vector) -> Word:
+    """The first `count` elements, 1 or more, and then zeros. Nothing is read beyond them. For CPUs."""
+    stored = Vector(at.scalar, kind.length)
+
+    def emit(builder: Builder, address: Value, count: Value, _: Value) -> Value:
+        if kind.length == 1:
+            return converted(builder, _load(builder, at, address, 1), stored, kind.scalar)
+        index = ir.IntType(max(32, 8 * at.scalar.real.size))
+        positions = constant(stored.lanes_of(index), *(lane // at.scalar.parts for lane in range(stored.lanes)))
+        mask = builder.icmp_signed("<", positions, pick(builder, builder.trunc(count, index), [0] * stored.lanes))
+        typed, alignment = _typed(builder, at, address, kind.length)
+        name = f"llvm.masked.load.{stored.suffix}.p{at.space}{stored.suffix}"
+        value = call(builder, name, stored.llvm, typed, I32(alignment), mask, stored.llvm(None))
+        return converted(builder, value, stored, kind.scalar)
+
+    return kind, emit
+
+
+@word
+def gather(at: Pointer, stride: types.Integer, count: types.Integer, kind: Vector) -> Word:
+    """`count` elements, 1 or more, that are `stride` bytes apart, and then copies of the last."""
+
+    def emit(builder: Builder, address: Value, stride: Value, count: Value, _: Value) -> Value:
+        elements = [_load(builder, at, each, 1) for each in _strided(builder, address, stride, count, kind.length)]
+        value = join(builder, [lane for element in elements for lane in lanes(builder, element)])
+        return converted(builder, value, Vector(at.scalar, kind.length), kind.scalar)
+
+    return kind, emit
+
+
+@word
+def store(at: Pointer, x: Vector) -> Word:
+    def emit(builder: Builder, address: Value, value: Value) -> None:
+        _store(builder, at, address, x.length, converted(builder, value, x, at.scalar))
+
+    return types.void, emit
+
+
+@word
+def store_first(at: Pointer, count: types.Integer, x: Vector) -> Word:
+    """Store the first `count` elements, in a piece for each bit of `count`: AMD's masked stores are slow."""
+
+    def emit(builder: Builder, address: Value, count: Value, value: Value) -> None:
+        value, length = converted(builder, value, x, at.scalar), x.length
+        while length:
+            width, wanted = length * at.scalar.parts, cgutils.as_bool_bit(builder, builder.and_(count, I64(length)))
+            piece = pick(builder, value, range(width))
+            with builder.if_then(wanted):
+                _store(builder, at, address, length, piece)
+            if length < x.length:
+                upper = pick(builder, value, range(width, 2 * width))
+                value = builder.select(pick(builder, wanted, [0] * width), upper, piece)
+                address = builder.gep(address, [builder.select(wanted, I64(length * at.scalar.size), I64(0))])
+            length //= 2
+
+    return types.void, emit
+
+
+@word
+def scatter(at: Pointer, stride: types.Integer, count: types.Integer, x: Vector) -> Word:
+    """Store the first `count` elements, 1 or more, `stride` bytes apart."""
+
+    def emit(builder: Builder, address: Value, stride: Value, count: Value, value: Value) -> None:
+        value, parts = converted(builder, value, x, at.scalar), at.scalar.parts
+        # Last to first, so that the surplus elements, which share the last address, are overwritten.
+        for i, each in reversed(list(enumerate(_strided(builder, address, stride, count, x.length)))):
+            _store(builder, at, each, 1, pick(builder, value, range(i * parts, (i + 1) * parts)))
+
+    return types.void, emit
+
+
+@word
+def stream(at: Pointer, x: Vector) -> Word:
+    """Store past the caches, at an address aligned to the whole vector. `stream_fence` must follow."""
+
+    def emit(builder: Builder, address: Value, value: Value) -> None:
+        written = _store(builder, at, address, x.length, converted(builder, value, x, at.scalar))
+        written.align = x.length * at.scalar.size
+        written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+
+    return types.void, emit
+
+
+@word
+def stream_fence() -> Word:
+    return types.void, lambda builder: call(builder, "spelled.stream_fence", ir.VoidType())
+
+
+@word
+def prefetch(address: types.Integer) -> Word:
+    """Start fetching the cache line at `address`, which need not be valid."""
+    return types.void, lambda builder, address: call(builder, "spelled.prefetch", ir.VoidType(), address)

@@ -1,0 +1,105 @@
+"""The Numba types of the values that kernels handle, and their LLVM forms."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.core.datamodel import models
+
+from ..scalars import Scalar
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+GLOBAL, LOCAL = 1, 3  # SPIR-V, PTX and AMDGPU number these address spaces alike
+
+
+class Vector(types.Type):
+    """`length` elements in one register. A complex element takes two neighbouring lanes."""
+
+    def __init__(self, scalar: Scalar, length: int = 1) -> None:
+        self.scalar, self.length = scalar, length
+        self.lanes, self.size = length * scalar.parts, length * scalar.size
+        super().__init__(f"{scalar}x{length}")
+
+    @property
+    def lane(self) -> ir.Type:
+        bits = 8 * self.scalar.real.size
+        if self.scalar.is_integral:
+            return ir.IntType(bits)
+        return {16: ir.HalfType, 32: ir.FloatType, 64: ir.DoubleType}[bits]()
+
+    @property
+    def llvm(self) -> ir.Type:
+        return self.lanes_of(self.lane)
+
+    def lanes_of(self, lane: ir.Type) -> ir.Type:
+        # SPIR-V has no vector of one lane.
+        return lane if self.lanes == 1 else ir.VectorType(lane, self.lanes)
+
+    @property
+    def suffix(self) -> str:
+        """The type as LLVM spells it in the name of an intrinsic."""
+        lane = f"{'i' if self.scalar.is_integral else 'f'}{8 * self.scalar.real.size}"
+        return lane if self.lanes == 1 else f"v{self.lanes}{lane}"
+
+
+class Pointer(types.Type):
+    """The address of elements of one type. Adding to it moves by bytes.
+
+    Every access through an `aligned` pointer must be aligned to its own size, or to 16 bytes if it is larger.
+    """
+
+    def __init__(self, scalar: Scalar, space: int = GLOBAL, aligned: bool = False) -> None:
+        self.scalar, self.space, self.aligned = scalar, space, aligned
+        super().__init__(f"{scalar}_pointer{space}{'_aligned' * aligned}")
+
+    @property
+    def llvm(self) -> ir.Type:
+        return I8.as_pointer(self.space)
+
+
+class Registers(types.Type):
+    """An array of vectors or of int64. It stays in registers if every index is a constant once loops are unrolled."""
+
+    def __init__(self, item: types.Type) -> None:
+        self.item = item
+        super().__init__(f"{item}_registers")
+
+    @property
+    def llvm(self) -> ir.Type:
+        return (self.item.llvm if isinstance(self.item, Vector) else I64).as_pointer()
+
+
+class Record(types.Type):
+    """A kernel's argument record, or a record inside it."""
+
+    def __init__(self, layout: type) -> None:
+        self.layout = layout
+        super().__init__(f"{layout.__module__}.{layout.__name__}")
+
+    @property
+    def llvm(self) -> ir.Type:
+        return I64.as_pointer()
+
+
+class Counter(types.SimpleIteratorType):
+    """The state of an `unrolled` loop: its next index and its count."""
+
+    def __init__(self) -> None:
+        super().__init__("counter", types.int64)
+
+    @property
+    def llvm(self) -> ir.Type:
+        return I64.as_pointer()
+
+
+class _Model(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, kind.llvm)
+
+
+def register_models(manager: Any) -> None:
+    """Teach a Numba target's data model manager these types."""
+    for kind in Vector, Pointer, Registers, Record, Counter:
+        manager.register(kind, _Model)

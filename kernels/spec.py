@@ -1,0 +1,45 @@
+"""What names one binary: a kernel's source, its parameters, and the arguments that are fixed in it.
+
+A kernel takes one record: a NamedTuple whose fields are 64-bit words or further records.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from typing import Any, get_type_hints
+
+ENTRY_POINT = "batchgemm_kernel"
+
+
+@dataclass(frozen=True)
+class KernelSpec:
+    source: str  # "module:factory" within this package; the factory returns the kernel
+    parameters: tuple[Hashable, ...]  # the factory's arguments; their repr must say all about them
+    record: type
+    group_size: int = 1
+    fixed: tuple[tuple[str, int], ...] = ()  # words of the record that become constants
+
+
+@cache
+def field_types(record: type) -> dict[str, type]:
+    return get_type_hints(record)
+
+
+@cache
+def word_names(record: type) -> tuple[str, ...]:
+    """The dotted names of a record's words, in memory order."""
+    names: list[str] = []
+    for name, kind in field_types(record).items():
+        names += [name] if kind is int else [f"{name}.{inner}" for inner in word_names(kind)]
+    return tuple(names)
+
+
+def words(record: tuple[Any, ...]) -> Iterator[int]:
+    """A record's values, in memory order."""
+    for value in record:
+        if isinstance(value, tuple):
+            yield from words(value)
+        else:
+            yield int(value)

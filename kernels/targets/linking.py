@@ -1,0 +1,79 @@
+"""Joins a kernel, its device functions, an entry point and a target's spelling into one optimised module."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core import types
+
+from ..lang.functions import FrontEnd, Lowered
+from ..lang.types import I32, I64, Record
+from ..spec import ENTRY_POINT, KernelSpec, word_names
+
+PACKAGE = __name__.rsplit(".", 2)[0]
+
+
+@cache
+def _kernel(source: str, parameters: tuple[Any, ...]) -> Any:
+    module, factory = source.split(":")
+    return getattr(importlib.import_module(f"{PACKAGE}.{module}"), factory)(*parameters)
+
+
+def _entry_point(spec: KernelSpec, front_end: FrontEnd, kernel: Lowered, convention: str) -> ir.Module:
+    """Copies the record, with constants for its fixed words, and calls the kernel: that is all of specialisation."""
+    context, names, fixed = front_end.target_context, word_names(spec.record), dict(spec.fixed)
+    module = context.create_module("entry")
+    block = ir.LiteralStructType([ir.ArrayType(I64, len(names))])
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [block.as_pointer()]), ENTRY_POINT)
+    entry.calling_convention = convention
+    entry.args[0].add_attribute("byval")
+    builder = ir.IRBuilder(entry.append_basic_block())
+    record = builder.alloca(block)
+    for index, name in enumerate(names):
+        path = [I32(0), I32(0), I32(index)]
+        value = I64(fixed[name]) if name in fixed else builder.load(builder.gep(entry.args[0], path))
+        builder.store(value, builder.gep(record, path))
+    arguments = [builder.bitcast(record, I64.as_pointer())]
+    context.call_internal_no_propagate(builder, kernel.descriptor, types.void(Record(spec.record)), arguments)
+    builder.ret_void()
+    return module
+
+
+def link(spec: KernelSpec, front_end: FrontEnd, convention: str, spelling: str) -> llvm.ModuleRef:
+    kernel = front_end.lower(_kernel(spec.source, spec.parameters), (Record(spec.record),))
+    module = llvm.parse_assembly(str(_entry_point(spec, front_end, kernel, convention)))
+    for text in [*(function.text for function in dict.fromkeys(kernel.with_callees())), spelling]:
+        part = llvm.parse_assembly(text)
+        part.triple, part.data_layout = module.triple, module.data_layout
+        module.link_in(part)
+    for symbol in [*module.functions, *module.global_variables]:
+        if not symbol.is_declaration and symbol.name != ENTRY_POINT:
+            symbol.linkage = "internal"
+        elif symbol.name.startswith(("_ZN", "spelled.")):
+            raise NotImplementedError(f"the kernel calls {symbol.name}, which is not in this target's vocabulary")
+    return module
+
+
+def optimise(module: llvm.ModuleRef) -> llvm.ModuleRef:
+    """Inline everything, fold the constants, and unroll the loops that ask for it and no others."""
+    passes = llvm.ModulePassManager()
+    passes.add_sroa_pass()
+    passes.add_cfg_simplification_pass()
+    passes.add_always_inliner_pass()
+    passes.add_global_dce_pass()
+    passes.add_sroa_pass()
+    passes.add_sccp_pass()
+    passes.add_cfg_simplification_pass()
+    standard = llvm.PassManagerBuilder()
+    standard.opt_level, standard.disable_unroll_loops = 1, True
+    standard.loop_vectorize = standard.slp_vectorize = False
+    for _ in range(2):  # unrolling one loop can make the count of another constant
+        standard.populate(passes)
+    passes.run(module)
+    # A hint that is left is on a loop with a run-time count, which a driver would unroll in part, to no gain.
+    return llvm.parse_assembly(re.sub(r", !llvm\.loop !\d+", "", str(module)))
