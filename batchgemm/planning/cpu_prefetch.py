@@ -11,7 +11,7 @@ from .launch import ceil_div
 from .problem import Layout
 
 import os
-_LEAST_LEAD = int(os.environ.get("LEAD", 2048))  # bytes; enough to cover the latency of memory
+_LEAST_LEAD = 2048  # bytes; enough to cover the latency of memory
 _MOST_MOVES = 16
 
 
@@ -36,6 +36,8 @@ def region(layout: Layout, rows: int, cols: int, itemsize: int, following: int, 
 
 
 def aim(regions: tuple[Region | None, ...], opportunities: int) -> Prefetch:
+    _LEAST_LEAD = int(os.environ.get("LEAD", 2048))
+    if os.environ.get("NOPF"): return Prefetch()
     largest = max((each.size for each in regions if each), default=0)
     count = min(ceil_div(largest, CACHE_LINE * opportunities), _MOST_MOVES)
 

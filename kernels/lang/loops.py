@@ -1,4 +1,4 @@
-"""Loops that the optimiser unrolls."""
+"""Loops: `unrolled`, and a leaner `range`."""
 
 from __future__ import annotations
 
@@ -36,6 +36,18 @@ def _advance(context: Any, builder: Builder, signature: Any, values: list[Value]
     result.set_valid(builder.icmp_signed("<", index, builder.load(builder.gep(state, [I64(1)]))))
     result.yield_(index)
     builder.store(builder.add(index, I64(1), flags=["nsw"]), state)
+
+
+@lower_builtin("iternext", types.range_iter64_type)
+@iternext_impl(RefType.UNTRACKED)
+def _advance_range(context: Any, builder: Builder, signature: Any, values: list[Value], result: Any) -> None:
+    """Replaces Numba's own, which advances only while valid and so leaves selects in every short loop."""
+    state = context.make_helper(builder, signature.args[0], values[0])
+    index, left = builder.load(state.iter), builder.load(state.count)
+    result.set_valid(builder.icmp_signed(">", left, I64(0)))
+    result.yield_(index)
+    builder.store(builder.add(index, state.step), state.iter)
+    builder.store(builder.sub(left, I64(1), flags=["nsw"]), state.count)
 
 
 def _hint_back_edge(builder: Builder) -> None:

@@ -176,8 +176,7 @@ def store_first(at: Pointer, count: types.Integer, x: Vector) -> Word:
             with builder.if_then(wanted):
                 _store(builder, at, address, length, piece)
             if length < x.length:
-                upper = pick(builder, value, range(width, 2 * width))
-                value = builder.select(pick(builder, wanted, [0] * width), upper, piece)
+                value = builder.select(wanted, pick(builder, value, range(width, 2 * width)), piece)
                 address = builder.gep(address, [builder.select(wanted, I64(length * at.scalar.size), I64(0))])
             length //= 2
 
@@ -199,7 +198,11 @@ def scatter(at: Pointer, stride: types.Integer, count: types.Integer, x: Vector)
 
 @word
 def stream(at: Pointer, x: Vector) -> Word:
-    """Store past the caches, at an address aligned to the whole vector. `stream_fence` must follow."""
+    """Store past the caches, at an address aligned to the whole vector. `stream_fence` must follow.
+
+    Choose between this and `store` by a constant. LLVM merges the two arms of a run-time choice into plain stores,
+    and a cache line that gets both kinds is written forty times slower.
+    """
 
     def emit(builder: Builder, address: Value, value: Value) -> None:
         written = _store(builder, at, address, x.length, converted(builder, value, x, at.scalar))

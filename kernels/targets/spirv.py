@@ -39,10 +39,12 @@ define void @spelled.stream_fence() alwaysinline {
 }
 """
 
-TRANSLATOR_FLAGS = ["--spirv-max-version=1.2", "--spirv-allow-unknown-intrinsics=llvm.prefetch,llvm.masked.load,llvm.x86.sse.sfence"]
+# A work-group of one is a CPU kernel. Its selects of whole vectors need SPIR-V 1.4; older GPU drivers stop at 1.2.
+_CPU_FLAGS = ["--spirv-allow-unknown-intrinsics=llvm.prefetch,llvm.masked.load,llvm.x86.sse.sfence"]
+_GPU_FLAGS = ["--spirv-max-version=1.2"]
 
 
 def compile_kernel(spec: KernelSpec) -> bytes:
     with dpex.as_current_target():
         module = link(spec, dpex.front_end, "spir_kernel", SPELLING)
-    return dpex.translate(optimise(module), TRANSLATOR_FLAGS)
+    return dpex.translate(optimise(module), _CPU_FLAGS if spec.group_size == 1 else _GPU_FLAGS)

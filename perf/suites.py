@@ -1,0 +1,74 @@
+"""The cases that are timed."""
+
+from __future__ import annotations
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+TYPES = ("float32", "float64", "complex64", "complex128")
+SQUARE_SIZES = (2, 3, 4, 8, 13, 16, 24, 32, 48, 64, 128, 256)
+
+
+@dataclass(frozen=True)
+class Case:
+    dtype: str
+    m: int
+    n: int
+    k: int
+    ops: str = "NN"
+    updates: bool = False  # C -= op(A) op(B), in place of C = op(A) op(B)
+
+    @property
+    def is_complex(self) -> bool:
+        return np.dtype(self.dtype).kind == "c"
+
+    @property
+    def is_small_square(self) -> bool:
+        return self.m == self.n == self.k <= 32
+
+    @property
+    def flops(self) -> int:
+        return (8 if self.is_complex else 2) * self.m * self.n * self.k
+
+    @property
+    def footprint(self) -> int:
+        return np.dtype(self.dtype).itemsize * (self.m * self.k + self.k * self.n + self.m * self.n)
+
+    @property
+    def traffic(self) -> int:
+        """The fewest bytes that one member moves to and from memory."""
+        return self.footprint + self.updates * np.dtype(self.dtype).itemsize * self.m * self.n
+
+    def __str__(self) -> str:
+        return f"{self.dtype} {self.m}x{self.n}x{self.k} {self.ops}{' update' * self.updates}"
+
+
+def _full(dtype: str) -> list[Case]:
+    pairs = ["".join(pair) for pair in itertools.product("NTC", repeat=2)][1:]
+    return [
+        *(Case(dtype, n, n, n) for n in SQUARE_SIZES),
+        *(Case(dtype, n, n, n, ops) for n in (16, 32) for ops in pairs),
+        *(Case(dtype, m, n, k, "NC", True) for m in (128, 512) for n in (16, 32) for k in (32, 128)),
+        *(Case(dtype, n, n, 1024, "CN") for n in (16, 32)),
+    ]
+
+
+def _irregular(dtype: str) -> list[Case]:
+    odd = [(n, n, n) for n in (5, 7, 17, 31, 50, 100)]
+    oblong = [(6, 40, 9), (40, 6, 27), (70, 3, 3), (8, 8, 200), (100, 20, 2)]
+    vectors = [(9, 1, 4), (32, 1, 32), (1, 32, 32), (200, 1, 200), (1, 200, 200), (1, 1, 500)]
+    return [Case(dtype, *shape) for shape in odd + oblong + vectors]
+
+
+SUITES = {
+    "quick": [
+        *(Case("float64", n, n, n) for n in (4, 16, 64)),
+        Case("float64", 128, 16, 32, "NC", True),
+        *(Case("complex64", n, n, n) for n in (8, 32)),
+        Case("complex64", 16, 16, 1024, "CN"),
+    ],
+    "full": [case for dtype in TYPES for case in _full(dtype)],
+    "irregular": [case for dtype in TYPES for case in _irregular(dtype)],
+}
