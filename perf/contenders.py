@@ -35,7 +35,9 @@ def _contender(run: Callable[[], object], c: Any, workload: Workload) -> Contend
 def _with_matmul(library: Any, workload: Workload, a: Any, b: Any, c: Any) -> Callable[[], None]:
     """What a user of `matmul` has to write. Its temporaries are allocated ahead."""
     case = workload.case
-    conjugates = [library.empty_like(x) if op == "C" and case.is_complex else None for x, op in zip((a, b), case.ops, strict=True)]
+    conjugates = [
+        library.empty_like(x) if op == "C" and case.is_complex else None for x, op in zip((a, b), case.ops, strict=True)
+    ]
     product = library.empty_like(c) if case.updates else c
 
     def run() -> None:

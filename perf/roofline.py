@@ -16,7 +16,7 @@ from .suites import Case
 
 _GROUPS_PER_CORE = 8
 _ROUNDS = 200_000
-_LEAD = 2048
+_LEAD = 2048  # bytes
 
 
 class Roofline:
@@ -30,7 +30,9 @@ class Roofline:
         self._bytes = 3 * share * self._groups
         self._flops = 2 * FMA_CHAINS * _ROUNDS * self._groups * vector_size // 4
         self.probes = {
-            f"triad {lead} {streams}": self._probe("triad", Triad(a.address, b.address, out.address, share, lead, streams))
+            f"triad {lead} {streams}": self._probe(
+                "triad", Triad(a.address, b.address, out.address, share, lead, streams)
+            )
             for lead, streams in ((0, 0), (_LEAD, 0), (_LEAD, 1))
         }
         self.probes["fma"] = self._probe("fma_chains", Chains(out.address, _ROUNDS))

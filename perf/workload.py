@@ -12,7 +12,7 @@ HostArray = np.ndarray[Any, Any]
 _DISTINCT = 61  # members repeat with this prime period, so that checking all of them is cheap
 
 
-class WrongResultError(Exception):
+class WrongResultError(RuntimeError):
     pass
 
 

@@ -48,9 +48,13 @@ class TensorArrays:
         try:
             if size >= 1 << 62:
                 raise dpctl.memory.USMAllocationError
-            tensor = dpnp.tensor.usm_ndarray(shape, dtype, buffer=usm_type, buffer_ctor_kwargs={"queue": peers[0].queue})
+            tensor = dpnp.tensor.usm_ndarray(
+                shape, dtype, buffer=usm_type, buffer_ctor_kwargs={"queue": peers[0].queue}
+            )
         except dpctl.memory.USMAllocationError:
-            raise MemoryError(f"cannot allocate {size / 2**30:.3g} GiB for a result of shape {shape} on {device}") from None
+            raise MemoryError(
+                f"cannot allocate {size / 2**30:.3g} GiB for a result of shape {shape} on {device}"
+            ) from None
         if size >= _HUGE_PAGES_FROM and device.kind == "cpu":
             # As NumPy does. Faulting in small pages takes several times as long as the product.
             skip = -tensor._pointer % mmap.PAGESIZE

@@ -61,7 +61,12 @@ def gemm(
     """
     operands = read_operands("gemm", a, b, c, out)
     alpha, beta = _factors("gemm", c, alpha, beta)
-    return _run(execution_for(_request("gemm", operands, alpha, beta, trans_a, trans_b, out_dtype, options)), operands, alpha, beta)
+    return _run(
+        execution_for(_request("gemm", operands, alpha, beta, trans_a, trans_b, out_dtype, options)),
+        operands,
+        alpha,
+        beta,
+    )
 
 
 def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
@@ -139,7 +144,9 @@ class Plan:
         execution, forms = self._execution, tuple([operand and operand.form for operand in operands])
         if (operands[0].context, *forms) != execution.request[1:6]:
             self._check(operands)
-            request = execution.request._replace(context=operands[0].context, a=forms[0], b=forms[1], c=forms[2], out=forms[3])
+            request = execution.request._replace(
+                context=operands[0].context, a=forms[0], b=forms[1], c=forms[2], out=forms[3]
+            )
             execution = execution_for(request._replace(out_dtype=execution.dtype))
             execution.specialise()
         return _run(execution, operands, self._alpha, self._beta)
@@ -167,7 +174,10 @@ class Plan:
         if execution.is_empty:
             return "\n".join([*lines, "  kernel: none (the result is empty)"])
         launch = execution.launch(specialise=True)
-        lines += [f"  kernel: {launch.description}", f"  launch: {launch.groups} work-groups of {launch.spec.group_size}"]
+        lines += [
+            f"  kernel: {launch.description}",
+            f"  launch: {launch.groups} work-groups of {launch.spec.group_size}",
+        ]
         if launch.swaps_operands:
             lines.append("  it computes the transposed product, which suits these strides")
         return "\n".join(lines)
@@ -192,7 +202,14 @@ def _op(routine: str, name: str, value: Any) -> str:
 
 
 def _request(
-    routine: str, operands: list[Any], alpha: Number, beta: Number, trans_a: Any, trans_b: Any, out_dtype: Any, options: Any
+    routine: str,
+    operands: list[Any],
+    alpha: Number,
+    beta: Number,
+    trans_a: Any,
+    trans_b: Any,
+    out_dtype: Any,
+    options: Any,
 ) -> Request:
     if options is not None and not isinstance(options, Options):
         raise TypeError(f"{routine}: options must be a batchgemm.Options, not {type(options).__name__}")

@@ -6,7 +6,6 @@ batch count or at `specialise`, so a shape keeps its bits when it gets a kernel 
 
 from __future__ import annotations
 
-import os
 from batchgemm_kernels.gemm.arguments import (
     Blocks,
     Call,
@@ -29,7 +28,7 @@ from batchgemm_kernels.gemm.cpu_table import (
 from ..arrays.operand import CACHE_LINE
 from ..backends.base import Device
 from .cpu_prefetch import aim, region
-from .cpu_tiles import block_cycles, fitted_tile, tall_rows
+from .cpu_tiles import fitted_tile, tall_rows
 from .launch import Launch, ceil_div, make_launch, round_up, share_work
 from .problem import Layout, Problem
 
@@ -37,7 +36,7 @@ _GROUPS_PER_CORE = 8
 _LEAST_GROUP_CYCLES = 40_000  # waking another thread for less does not pay
 _FIRST_CACHE_SIZE = 32 << 10
 _LONGEST_FIXED_SIZE = 4096  # a longer axis is a batch in all but name
-E=os.environ.get
+
 
 def member_cycles(problem: Problem, device: Device) -> float:
     """A rough time for one member on one core."""
@@ -51,8 +50,8 @@ def cpu_launch(problem: Problem, device: Device, specialise: bool) -> Launch:
     for each, swap in sorted(choices, key=lambda choice: choice[0].n):
         if _suits_dot(each, length):
             return _dot_launch(each, device, length, specialise, swap)
-    if _suits_lanes(problem, length) and (not specialise or E("LANES")):
-        return _lanes_launch(problem, device, length, specialise)
+    if not specialise and _suits_lanes(problem, length):  # with constant sizes a register tile is as fast
+        return _lanes_launch(problem, device, length)
     each, swap = min(choices, key=lambda choice: _tile_cycles(choice[0], length))
     return _tile_launch(each, device, length, specialise, swap)
 
@@ -64,7 +63,9 @@ def _suits_dot(problem: Problem, length: int) -> bool:
 
 def _suits_lanes(problem: Problem, length: int) -> bool:
     m, n, k = problem.m, problem.n, problem.k
-    return max(m * k, k * n) <= LANES_KERNEL_ELEMENTS and m * n * max(k, 1) <= 10 * length and problem.batch[0] >= length
+    return (
+        max(m * k, k * n) <= LANES_KERNEL_ELEMENTS and m * n * max(k, 1) <= 10 * length and problem.batch[0] >= length
+    )
 
 
 def _is_scattered(problem: Problem) -> bool:
@@ -112,12 +113,19 @@ def _prefetch(problem: Problem, blocks: Blocks, pace: tuple[int, int], opportuni
     return aim(regions, max(opportunities, 1))
 
 
-def _lanes_launch(problem: Problem, device: Device, length: int, specialise: bool) -> Launch:
+def _lanes_launch(problem: Problem, device: Device, length: int) -> Launch:
     types, inner = problem.types, problem.batch[0]
     work = _share(problem, device, problem.members // inner * ceil_div(inner, length))
     # A unit's members lie along the inner axis, so they are the rows of its region.
     regions = tuple(
-        region(Layout(layout.batch[0], scalar.size, (), 1), length, count, scalar.size, length * layout.batch[0], (length, count))
+        region(
+            Layout(layout.batch[0], scalar.size, (), 1),
+            length,
+            count,
+            scalar.size,
+            length * layout.batch[0],
+            (length, count),
+        )
         for layout, scalar, count in (
             (problem.a, types.a, problem.m * problem.k),
             (problem.b, types.b, problem.k * problem.n),
@@ -128,7 +136,7 @@ def _lanes_launch(problem: Problem, device: Device, length: int, specialise: boo
         "gemm.batch_lanes:batch_lanes_gemm",
         (types, length),
         CpuArguments(Call(), work, problem.product(), Blocks(problem.m, problem.n, 1, 1), aim(regions, 1)),
-        fixed=("",) if specialise else (),
+        fixed=(),
         swaps_operands=False,
         description=f"batch_lanes, {length} members to a vector (a member is too small to fill one)",
     )
@@ -143,7 +151,9 @@ def _dot_launch(problem: Problem, device: Device, length: int, specialise: bool,
     return make_launch(
         "gemm.dot:dot_gemm",
         (problem.types, length),
-        CpuArguments(Call(), _share(problem, device, problem.members * blocks.down), problem.product(), blocks, prefetch),
+        CpuArguments(
+            Call(), _share(problem, device, problem.members * blocks.down), problem.product(), blocks, prefetch
+        ),
         fixed=("",) if specialise else (),
         free=_unfixed(problem, pieces > 1),
         swaps_operands=swap,
@@ -153,12 +163,21 @@ def _dot_launch(problem: Problem, device: Device, length: int, specialise: bool,
 
 def _slice_depth(problem: Problem) -> int:
     """Equal slices, short enough for a strip of A and a panel of B to stay in the first cache."""
-    deepest = int(E("KC", 256 if problem.types.accumulator.size < 16 else 128))
-    return max(round_up(ceil_div(problem.k, ceil_div(problem.k, deepest) or 1), 16), 16)
+    m, n, k, size = problem.m, problem.n, problem.k, problem.types.accumulator.size
+    deepest = 256 if size < 16 else 128
+    a_is_k_major = m <= 4 or (m <= 64 and abs(problem.a.row) < abs(problem.a.col))
+    if k > 128 and a_is_k_major and abs(problem.b.col) <= abs(problem.b.row):
+        # Both operands stream in once, in the order of K, so all of a slice should fit.
+        deepest = min(deepest, max(_FIRST_CACHE_SIZE // ((m + n) * size) // 16 * 16, 16 if m <= 4 else 32))
+    return max(round_up(ceil_div(k, ceil_div(k, deepest) or 1), 16), 16)
 
 
 def _blocks(problem: Problem, device: Device, tile: VectorTile, length: int, depth: int, pieces: int) -> Blocks:
-    size, width, depth = problem.types.accumulator.size, tile.wide * length, round_up(min(depth, problem.k or 1), length)
+    size, width, depth = (
+        problem.types.accumulator.size,
+        tile.wide * length,
+        round_up(min(depth, problem.k or 1), length),
+    )
     room = min(PACKED_B_SIZE, max(device.core_cache_size // 2, 64 << 10))
     across = ceil_div(problem.n, max(room // (depth * size * width), 1) * width)
     down = min(ceil_div(pieces, across), ceil_div(problem.m, 4 * tile.tall))
@@ -172,11 +191,15 @@ def _blocks(problem: Problem, device: Device, tile: VectorTile, length: int, dep
 def _can_stream(problem: Problem, tile: VectorTile, length: int) -> bool:
     """Whether every store is a whole aligned vector, and neighbouring stores complete their cache lines at once."""
     size, out = problem.types.out.size, problem.out
-    if problem.reads_c or _is_scattered(problem) or problem.n % length or size < 4 or E("NOSTREAM"):
+    if problem.reads_c or _is_scattered(problem) or problem.n % length or size < 4:
         return False
-    whole_lines = out.is_aligned(CACHE_LINE) and not (tile.wide * length * size % CACHE_LINE or problem.n * size % CACHE_LINE)
+    whole_lines = out.is_aligned(CACHE_LINE) and not (
+        tile.wide * length * size % CACHE_LINE or problem.n * size % CACHE_LINE
+    )
     dense = out.row == problem.n * size and out.batch[0] == problem.m * out.row
-    return whole_lines or (dense and problem.n <= tile.wide * length and out.is_aligned(length * size) and length * size >= 16)
+    return whole_lines or (
+        dense and problem.n <= tile.wide * length and out.is_aligned(length * size) and length * size >= 8
+    )
 
 
 def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool, swap: bool) -> Launch:
@@ -186,10 +209,10 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
     if specialise:
         while length // 2 >= n:
             length //= 2
-        multiple = max(CACHE_LINE // unit.vector_size, 1) if n * scalar.size % CACHE_LINE == 0 and not problem.reads_c else 1
+        multiple = (
+            max(CACHE_LINE // unit.vector_size, 1) if n * scalar.size % CACHE_LINE == 0 and not problem.reads_c else 1
+        )
         tile = fitted_tile(unit, m, ceil_div(n, length), min(k, depth), scalar.parts, multiple)
-        if E("TILE"): tile = VectorTile(*eval(E("TILE")))
-        if E("U"): tile = tile._replace(unroll=int(E("U")))
     pieces = _pieces_wanted(problem, device)
     blocks = _blocks(problem, device, tile, length, depth, pieces)
     # The general kernel has one height of tile and no streaming stores: its size is most of a first call's time.
@@ -201,8 +224,12 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
     tiles = strips * (panels + ceil_div(rest, tile.narrow))
 
     # Packing pays when a slice, read where it lies, would crowd a few sets of the first cache.
-    b_is_crowded = min(k, depth) * abs(problem.b.row) > int(E("PB",_FIRST_CACHE_SIZE//2)) and abs(problem.b.row) > 2 * CACHE_LINE and strips > 3
-    a_is_crowded = min(k, depth) * abs(problem.a.col) > int(E("PA",_FIRST_CACHE_SIZE)) and abs(problem.a.col) > 4 * CACHE_LINE and panels > 3
+    b_is_crowded = (
+        min(k, depth) * abs(problem.b.row) > _FIRST_CACHE_SIZE and abs(problem.b.row) > 2 * CACHE_LINE and strips > 3
+    )
+    a_is_crowded = (
+        min(k, depth) * abs(problem.a.col) > _FIRST_CACHE_SIZE and abs(problem.a.col) > 4 * CACHE_LINE and panels > 3
+    )
     pack_a = types.a != scalar or a_is_crowded
     pack_b = types.b != scalar or problem.b.col != scalar.size or b_is_crowded
     can_stream = specialise and _can_stream(problem, tile, length)

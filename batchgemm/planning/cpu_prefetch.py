@@ -10,8 +10,7 @@ from ..arrays.operand import CACHE_LINE
 from .launch import ceil_div
 from .problem import Layout
 
-import os
-_LEAST_LEAD = 2048  # bytes; enough to cover the latency of memory
+_LEAST_LEAD = 1024  # bytes; it covers the latency of memory, and more only crowds the first cache
 _MOST_MOVES = 16
 
 
@@ -31,13 +30,13 @@ def region(layout: Layout, rows: int, cols: int, itemsize: int, following: int, 
     if not following or not rows * cols or size > 2 * rows * cols * itemsize + CACHE_LINE:
         return None
     in_order = min(layout.row, layout.col) > 0
-    reach = (min(pace[0], rows) - 1) * layout.row + (min(pace[1], cols) - 1) * layout.col + itemsize if in_order else size
+    reach = (
+        (min(pace[0], rows) - 1) * layout.row + (min(pace[1], cols) - 1) * layout.col + itemsize if in_order else size
+    )
     return Region(sum(min(each, 0) for each in reaches), size, following, reach)
 
 
 def aim(regions: tuple[Region | None, ...], opportunities: int) -> Prefetch:
-    _LEAST_LEAD = int(os.environ.get("LEAD", 2048))
-    if os.environ.get("NOPF"): return Prefetch()
     largest = max((each.size for each in regions if each), default=0)
     count = min(ceil_div(largest, CACHE_LINE * opportunities), _MOST_MOVES)
 

@@ -20,7 +20,7 @@ def fitted_tile(unit: VectorUnit, rows: int, vectors: int, depth: int, parts: in
         room = max((unit.registers - wide - 1) // (wide * parts), int(wide * parts <= unit.registers // 2))
         if room:
             tall = ceil_div(rows, ceil_div(rows, min(room, _TALLEST // parts)))
-            tiles.append(VectorTile(tall, max(tall - 1, 1), wide, vectors % wide or 1, 4))
+            tiles.append(VectorTile(tall, max(tall - 1, 1), wide, vectors % wide or 1, 8 if depth >= 64 else 4))
     return min(tiles, key=lambda tile: block_cycles(tile, rows, vectors, depth, parts))
 
 

@@ -46,7 +46,9 @@ class Execution:
         self._hazards: list[tuple[int, int, int]] = []
         if request.out is not None and not self.is_empty:
             (out_low, out_high), k = span(request.out), self.problem.k
-            for index, (form, is_read) in enumerate(((request.a, k), (request.b, k), (request.c, self.problem.reads_c))):
+            for index, (form, is_read) in enumerate(
+                ((request.a, k), (request.b, k), (request.c, self.problem.reads_c))
+            ):
                 if form is not None and is_read:
                     low, high = span(form)
                     self._hazards.append((index, out_low - high, out_high - low))

@@ -54,7 +54,9 @@ def make_launch(
     constants = tuple(
         (name, value)
         for name, value in zip(word_names(type(record)), values, strict=True)
-        if name.startswith(fixed) and not name.startswith(_NEVER_FIXED + free) and not name.endswith((".middle", ".outer"))
+        if name.startswith(fixed)
+        and not name.startswith(_NEVER_FIXED + free)
+        and not name.endswith((".middle", ".outer"))
     )
     rest = values[len(word_names(Call)) :]
     return Launch(

@@ -86,7 +86,9 @@ class Problem:
 def make_problem(request: Request, shapes: Shapes, types: Types) -> Problem:
     m, n, k = shapes.m, shapes.n, 0 if request.alpha.is_zero else shapes.k
     has_m, has_n = len(request.a.shape) > 1, len(request.b.shape) > 1
-    out = request.out or Form(shapes.result, row_major_strides(shapes.result, types.out.size), request.a.dtype, CACHE_LINE)
+    out = request.out or Form(
+        shapes.result, row_major_strides(shapes.result, types.out.size), request.a.dtype, CACHE_LINE
+    )
     c = out if request.c is None or request.beta.is_zero else request.c
     rank = len(shapes.batch) + 2
     strides = [
@@ -126,7 +128,9 @@ def _strides(form: Form, rank: int, has_rows: bool, has_cols: bool, op: str = "N
     return [0] * (rank - len(strides)) + strides
 
 
-def _merge_batch_axes(extents: tuple[int, ...], strides: list[list[int]]) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
+def _merge_batch_axes(
+    extents: tuple[int, ...], strides: list[list[int]]
+) -> tuple[tuple[int, ...], list[tuple[int, ...]]]:
     """The fewest axes that visit the same members, in the order of out's memory."""
     axes = [(extent, tuple(own[axis] for own in strides)) for axis, extent in enumerate(extents) if extent != 1]
     merged: list[tuple[int, tuple[int, ...]]] = []

@@ -56,7 +56,9 @@ def resolve_shapes(request: Request) -> Shapes:
     if c is not None:
         joint = _broadcast(batch + core, c.shape)
         if joint is None or joint[-2:] != core:
-            raise ValueError(f"{routine}: c has shape {c.shape}, which does not broadcast to the product's {batch + core}")
+            raise ValueError(
+                f"{routine}: c has shape {c.shape}, which does not broadcast to the product's {batch + core}"
+            )
         batch = joint[:-2]
     if out is not None:
         out_batch = out.shape[: len(out.shape) - len(core)]
@@ -73,7 +75,9 @@ def _after_op(matrix: tuple[int, ...], op: str) -> tuple[int, int]:
 
 
 def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...] | None:
-    pairs = list(zip((1,) * (len(second) - len(first)) + first, (1,) * (len(first) - len(second)) + second, strict=True))
+    pairs = list(
+        zip((1,) * (len(second) - len(first)) + first, (1,) * (len(first) - len(second)) + second, strict=True)
+    )
     return None if any(x != y and 1 not in (x, y) for x, y in pairs) else tuple(y if x == 1 else x for x, y in pairs)
 
 
@@ -123,5 +127,7 @@ def _scalar(routine: str, name: str, dtype: np.dtype[Any]) -> Scalar:
     if dtype.name not in SCALARS:
         raise TypeError(f"{routine}: {name} has type {dtype}; the supported types are {', '.join(SCALARS)}")
     if not dtype.isnative:
-        raise TypeError(f"{routine}: {name} has a foreign byte order ({dtype.str}). Convert it with astype('{dtype.name}').")
+        raise TypeError(
+            f"{routine}: {name} has a foreign byte order ({dtype.str}). Convert it with astype('{dtype.name}')."
+        )
     return SCALARS[dtype.name]

@@ -49,7 +49,12 @@ def wide_tile_launch(problem: Problem, device: Device, chosen: WideTile | None, 
     types = problem.types
     aligned = all(
         layout.is_aligned(scalar.size) and layout.col % scalar.size == 0
-        for layout, scalar in ((problem.a, types.a), (problem.b, types.b), (problem.c, types.c), (problem.out, types.out))
+        for layout, scalar in (
+            (problem.a, types.a),
+            (problem.b, types.b),
+            (problem.c, types.c),
+            (problem.out, types.out),
+        )
     )
     return make_launch(
         "gemm.wide_tile:wide_tile_gemm",

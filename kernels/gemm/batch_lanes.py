@@ -25,7 +25,6 @@ from ..lang import (
     registers,
     scatter,
     split,
-    unrolled,
     zero,
 )
 from .arguments import Types
@@ -40,14 +39,14 @@ def batch_lanes_gemm(types: Types, length: int) -> Callable[[Record], None]:
 
     @device
     def gather_matrix(into: Registers, start: Pointer, strides: Record, rows: int, cols: int, members: int) -> None:
-        for i in unrolled(rows):
-            for j in unrolled(cols):
+        for i in range(rows):
+            for j in range(cols):
                 into[i * cols + j] = gather(start + i * strides.row + j * strides.col, strides.inner, members, vector)
 
     @device
     def dot(product: Record, a: Registers, b: Registers, i: int, j: int) -> Vector:
         by_real = by_imag = zero(vector)
-        for p in unrolled(product.k):
+        for p in range(product.k):
             x, y = a[i * product.k + p], b[p * product.n + j]
             by_real, by_imag = fma(real_parts(x), y, by_real), fma(imag_parts(x), y, by_imag)
         return join_parts(by_real, by_imag, product.conjugate_a, product.conjugate_b, vector) if is_complex else by_real
@@ -58,8 +57,8 @@ def batch_lanes_gemm(types: Types, length: int) -> Callable[[Record], None]:
         a_lanes, b_lanes = registers(vector, LANES_KERNEL_ELEMENTS), registers(vector, LANES_KERNEL_ELEMENTS)
         gather_matrix(a_lanes, pointer(a, a_pointer), product.a, product.m, product.k, members)
         gather_matrix(b_lanes, pointer(b, b_pointer), product.b, product.k, product.n, members)
-        for i in unrolled(product.m):
-            for j in unrolled(product.n):
+        for i in range(product.m):
+            for j in range(product.n):
                 value = times_alpha(args, dot(product, a_lanes, b_lanes, i, j), vector)
                 if product.reads_c:
                     c_at = pointer(c, c_pointer) + i * product.c.row + j * product.c.col

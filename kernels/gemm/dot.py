@@ -48,7 +48,9 @@ def dot_gemm(types: Types, length: int) -> Callable[[Record], None]:
             acc[2 * i], acc[2 * i + 1] = fma(real_parts(x), y, acc[2 * i]), fma(imag_parts(x), y, acc[2 * i + 1])
 
     @device
-    def add_slice(args: Record, cursors: Registers, sums: Registers, a: Pointer, valid: int, b: Pointer, depth: int) -> None:
+    def add_slice(
+        args: Record, cursors: Registers, sums: Registers, a: Pointer, valid: int, b: Pointer, depth: int
+    ) -> None:
         product, acc = args.product, registers(vector, MOST_REGISTERS)
         for slot in unrolled(2 * DOT_ROWS):
             acc[slot] = zero(vector)

@@ -32,7 +32,9 @@ def strip_packer(source: Scalar, scalar: Scalar) -> Callable[..., None]:
         a = pointer(start, stored)
         for p in range(depth):
             for i in unrolled(rows):
-                store(packed + (p * rows + i) * size, load(a + minimum(i, valid - 1) * strides.row + p * strides.col, one))
+                store(
+                    packed + (p * rows + i) * size, load(a + minimum(i, valid - 1) * strides.row + p * strides.col, one)
+                )
 
     return pack_strip
 
@@ -75,7 +77,9 @@ def panel_packer(source: Scalar, vector: Vector) -> Callable[..., None]:
             store(packed + j * size, load_first(b + j * stored_size, rest - j, vector))
 
     @device
-    def pack_panels(packed: Pointer, panel_size: int, wide: int, start: int, strides: Record, cols: int, depth: int) -> None:
+    def pack_panels(
+        packed: Pointer, panel_size: int, wide: int, start: int, strides: Record, cols: int, depth: int
+    ) -> None:
         """A block of B as panels of `depth` rows of `wide` vectors. A panel needs `depth` rounded up to `length`."""
         b, pitch = pointer(start, stored), wide * length * size
         if strides.col == stored_size:

@@ -60,7 +60,9 @@ def tile_multiplier(vector: Vector) -> Callable[..., None]:
                     acc[slot] = fma(x, b_row[j], acc[slot])
 
     @device
-    def multiply(args: Record, cursors: Registers, sums: Registers, shape: Shape, a: Strip, b: Panel, depth: int) -> None:
+    def multiply(
+        args: Record, cursors: Registers, sums: Registers, shape: Shape, a: Strip, b: Panel, depth: int
+    ) -> None:
         count, unroll = shape[0] * shape[2], args.tile.unroll
         acc = registers(vector, MOST_REGISTERS)
         for slot in unrolled(count * parts):
@@ -81,7 +83,9 @@ def tile_multiplier(vector: Vector) -> Callable[..., None]:
         for slot in unrolled(count):
             if is_complex:
                 product = args.product
-                sums[slot] = join_parts(acc[2 * slot], acc[2 * slot + 1], product.conjugate_a, product.conjugate_b, vector)
+                sums[slot] = join_parts(
+                    acc[2 * slot], acc[2 * slot + 1], product.conjugate_a, product.conjugate_b, vector
+                )
             else:
                 sums[slot] = acc[slot]
 

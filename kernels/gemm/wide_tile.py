@@ -40,7 +40,9 @@ def stager(extent: int, tile: WideTile, scalar: Scalar) -> Callable[..., None]:
     rounds, is_complex = -(-extent * depth // items), scalar.is_complex
 
     @device
-    def stage(staged: Pointer, source: Pointer, strides: tuple[int, int], left: tuple[int, int], conjugate: int) -> None:
+    def stage(
+        staged: Pointer, source: Pointer, strides: tuple[int, int], left: tuple[int, int], conjugate: int
+    ) -> None:
         """Fill staged[k][i] from source[i, k], conjugated if asked, with zeros beyond the `left` that exist."""
         along_k = abs(strides[1]) < abs(strides[0])  # neighbouring work-items read neighbouring addresses
         for turn in unrolled(rounds):
@@ -121,7 +123,10 @@ def wide_tile_gemm(types: Types, tile: WideTile, aligned: bool) -> Callable[[Rec
             for slot in unrolled(thread_size):
                 acc[slot] = zero(one)
             for k0 in range(0, product.k, depth):
-                a_slice, b_slice = pointer(a + k0 * product.a.col, a_pointer), pointer(b + k0 * product.b.row, b_pointer)
+                a_slice, b_slice = (
+                    pointer(a + k0 * product.a.col, a_pointer),
+                    pointer(b + k0 * product.b.row, b_pointer),
+                )
                 stage_a(sa, a_slice, (product.a.row, product.a.col), (rows, product.k - k0), product.conjugate_a)
                 stage_b(sb, b_slice, (product.b.col, product.b.row), (cols, product.k - k0), product.conjugate_b)
                 barrier()

@@ -61,7 +61,9 @@ class WideTile:
             if thread % min(thread, GRANULE // _WIDE_SCALAR):
                 raise ValueError(f"WideTile: thread_{name}={thread} does not split into whole bands; make it 1 or even")
             if macro * self.k * _WIDE_SCALAR % GRANULE:
-                raise ValueError(f"WideTile: a staged tile of {name}={macro} by k={self.k} is not whole 16-byte granules")
+                raise ValueError(
+                    f"WideTile: a staged tile of {name}={macro} by k={self.k} is not whole 16-byte granules"
+                )
         if not 32 <= self.group_size <= 1024:
             raise ValueError(f"WideTile: the work-group would have {self.group_size} items; it must have 32 to 1024")
         if self.thread_m * self.thread_n > 256 or self.k > 256:

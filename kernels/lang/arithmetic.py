@@ -116,7 +116,9 @@ def element(x: Vector, index: types.Integer) -> Word:
         if x.length == 1:
             return value
         first = builder.mul(index, I64(x.scalar.parts))
-        return join(builder, [builder.extract_element(value, builder.add(first, I64(p))) for p in range(x.scalar.parts)])
+        return join(
+            builder, [builder.extract_element(value, builder.add(first, I64(p))) for p in range(x.scalar.parts)]
+        )
 
     return Vector(x.scalar), emit
 

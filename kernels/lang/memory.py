@@ -16,7 +16,9 @@ from .types import I8, I32, I64, LOCAL, Pointer, Registers, Vector
 CACHE_LINE = 64
 
 for _symbol in operator.add, operator.iadd:
-    type_callable(_symbol)(lambda _: lambda at, by: at if isinstance(at, Pointer) and by in types.integer_domain else None)
+    type_callable(_symbol)(
+        lambda _: lambda at, by: at if isinstance(at, Pointer) and by in types.integer_domain else None
+    )
     lower_builtin(_symbol, Pointer, types.Integer)(lambda _, builder, sig, values: builder.gep(values[0], values[1:]))
 
 
@@ -122,7 +124,9 @@ def _strided(builder: Builder, address: Value, stride: Value, count: Value, leng
 @word
 def load(at: Pointer, kind: Vector) -> Word:
     stored = Vector(at.scalar, kind.length)
-    return kind, lambda builder, address, _: converted(builder, _load(builder, at, address, kind.length), stored, kind.scalar)
+    return kind, lambda builder, address, _: converted(
+        builder, _load(builder, at, address, kind.length), stored, kind.scalar
+    )
 
 
 @word

@@ -1,0 +1,98 @@
+"""What a call costs besides its arithmetic: latency, first calls, compiles and memory."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import dpnp
+import numpy as np
+
+import batchgemm
+from batchgemm_kernels.targets.compiler import compiler
+
+from .timing import timed
+
+_ROUNDS, _CALLS = 15, 100
+
+
+def small_call(device: str) -> tuple[float, float]:
+    """Seconds for us and for dpnp to multiply 16 matrices of 8 x 8 into a new array, and wait."""
+    a = dpnp.asarray(np.random.default_rng(0).random((16, 8, 8)), device=device)
+    np.testing.assert_allclose(batchgemm.matmul(a, a).asnumpy(), a.asnumpy() @ a.asnumpy(), rtol=1e-14)
+
+    def median_call(matmul: Callable[..., object]) -> float:
+        return statistics.median(timed(lambda: (matmul(a, a), a.sycl_queue.wait())) for _ in range(_CALLS))
+
+    rounds = [(median_call(batchgemm.matmul), median_call(dpnp.matmul)) for _ in range(_ROUNDS)]
+    ours, theirs = map(statistics.median, zip(*rounds, strict=True))
+    return ours, theirs
+
+
+def first_calls(device: str) -> tuple[float, float, int]:
+    """Seconds for the first call with an empty cache and in a later process, and the compiles for 100 shapes."""
+    with tempfile.TemporaryDirectory() as folder:
+        ever, _ = _in_new_process("_first_call", device, folder)
+        later, compiles = _in_new_process("_first_call", device, folder)
+        assert compiles == 0
+        _, more = _in_new_process("_hundred_shapes", device, folder)
+    return ever, later, 1 + int(more)
+
+
+def extra_memory(device: str) -> tuple[float, float]:
+    """Bytes by which a call raises the process's peak, beyond its result, for a batch and for ten times that."""
+    small, large = _in_new_process("_peaks", device, None)
+    return small, large
+
+
+def _in_new_process(function: str, device: str, cache: str | None) -> list[float]:
+    environment = {**os.environ, **({"BATCHGEMM_CACHE_DIR": cache} if cache else {})}
+    script = f"from {__name__} import {function}; print(*{function}({device!r}))"
+    output = subprocess.run([sys.executable, "-c", script], env=environment, check=True, stdout=subprocess.PIPE).stdout
+    return [float(word) for word in output.split()]
+
+
+def _first_call(device: str) -> tuple[float, int]:
+    a = dpnp.asarray(np.ones((1000, 16, 16)), device=device)
+    started = time.perf_counter()
+    result = batchgemm.matmul(a, a)
+    a.sycl_queue.wait()
+    seconds = time.perf_counter() - started
+    np.testing.assert_array_equal(result.asnumpy(), 16)
+    return seconds, compiler.compiled
+
+
+def _hundred_shapes(device: str) -> tuple[int, int]:
+    random = np.random.default_rng(0)
+    shapes = [np.unravel_index(index, (32, 32, 32)) for index in random.choice(32**3, 100, replace=False)]
+    for m, n, k in np.add(shapes, 1):
+        a, b = dpnp.asarray(np.ones((16, m, k)), device=device), dpnp.asarray(np.ones((16, k, n)), device=device)
+        np.testing.assert_array_equal(batchgemm.matmul(a, b).asnumpy(), k)
+    return len(shapes), compiler.compiled
+
+
+def _peak_memory() -> int:
+    return next(
+        int(line.split()[1]) << 10 for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line
+    )
+
+
+def _peaks(device: str) -> list[int]:
+    extras = []
+    for batch in 500, 5000:
+        a = dpnp.ones((batch, 48, 48), dtype="complex128", device=device)
+        for _ in range(3):  # compiles, and loads the kernel
+            batchgemm.gemm(a, a, trans_b="C").sycl_queue.wait()
+        time.sleep(0.2)  # until the last result is released
+        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+        before = _peak_memory()
+        result = batchgemm.gemm(a, a, trans_b="C")
+        a.sycl_queue.wait()
+        extras.append(max(_peak_memory() - before - result.nbytes, 0))
+    return extras

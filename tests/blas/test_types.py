@@ -1,0 +1,97 @@
+import itertools
+
+import numpy as np
+import pytest
+
+import batchgemm as bg
+from batchgemm.arrays import read_operands
+from batchgemm.planning.factors import factor_kind
+from batchgemm.planning.request import Request, resolve_types
+from batchgemm_kernels.scalars import SCALARS
+from tests.reference import assert_product, draw
+
+# Each type is read once, and each kind of conversion is made.
+MIXED = [
+    ("int8", "int8"),
+    ("uint8", "int16"),
+    ("uint16", "uint32"),
+    ("int64", "int32"),
+    ("bool", "bool"),
+    ("bool", "uint64"),
+    ("uint64", "int8"),
+    ("int8", "float16"),
+    ("float32", "int32"),
+    ("float32", "complex64"),
+    ("complex64", "float64"),
+]
+
+
+@pytest.mark.parametrize(("first", "second"), MIXED)
+def test_matmul_gives_numpys_type_and_values(xp, first, second):
+    random = np.random.default_rng(0)
+    for m, n, k in (7, 19, 5), (9, 17, 300):
+        a, b = draw(random, (2, m, k), first), draw(random, (2, k, n), second)
+        result, expected = xp.host(bg.matmul(xp.array(a), xp.array(b))), a @ b
+        assert result.dtype == expected.dtype
+        if expected.dtype.kind in "biu":
+            np.testing.assert_array_equal(result, expected)
+        else:
+            assert_product(result, a, b)
+
+
+def test_every_pair_of_types_promotes_as_in_numpy():
+    for first, second in itertools.product(SCALARS, repeat=2):
+        arrays = np.ones((1, 1), first), np.ones((1, 1), second)
+        a, b, _, _ = read_operands("matmul", *arrays, None, None)
+        request = Request(
+            "matmul", a.context, a.form, b.form, None, None, "N", "N", factor_kind(1), factor_kind(0), None, None
+        )
+        assert resolve_types(request).out.name == np.matmul(*arrays).dtype.name
+
+
+def test_converted_types_in_the_lanes_and_dot_kernels():
+    random = np.random.default_rng(0)
+    for a_shape, b_shape in ((40, 2, 3), (40, 3, 2)), ((5, 100), (100,)):
+        a, b = draw(random, a_shape, "uint8"), draw(random, b_shape, "int16")
+        np.testing.assert_array_equal(bg.matmul(a, b), a @ b, strict=True)
+
+
+def test_float16_is_summed_in_float32(xp):
+    a = xp.array(np.ones((3, 4096), "float16"))
+    assert (xp.host(bg.matmul(a, a.T)) == 4096).all()  # a float16 sum would stop at 2048
+
+
+def test_matmul_rounds_to_its_own_type_before_it_casts_to_out(xp):
+    a = np.full((9, 9), 100, "int8")
+    result = bg.matmul(xp.array(a), xp.array(a), out=xp.array(np.zeros((9, 9), "float32")))
+    np.testing.assert_array_equal(xp.host(result), np.matmul(a, a, out=np.zeros((9, 9), "float32")))
+
+
+def test_gemm_sums_in_the_wider_out_dtype(xp):
+    a = xp.array(np.full((9, 9), 100, "int8"))
+    np.testing.assert_array_equal(
+        xp.host(bg.gemm(a, a, alpha=-2, out_dtype="int32")), np.full((9, 9), -180_000, "int32"), strict=True
+    )
+
+
+def test_a_factor_raises_the_kind_but_not_the_width(xp):
+    a = xp.array(np.ones((9, 9), "float32"))
+    assert bg.gemm(a, a, alpha=np.float64(0.5)).dtype == "float32"
+    np.testing.assert_array_equal(xp.host(bg.gemm(a, a, alpha=1j)), np.full((9, 9), 9j, "complex64"), strict=True)
+
+
+def test_infinities_and_nans_stay_in_their_own_elements(xp):
+    a, b = np.ones((2, 7, 5), "float32"), np.ones((2, 5, 11), "float32")
+    a[0, 6, 4], b[1, 0, 10] = np.inf, np.nan
+    with np.errstate(invalid="ignore"):
+        np.testing.assert_array_equal(xp.host(bg.matmul(xp.array(a), xp.array(b))), np.einsum("bik,bkj->bij", a, b))
+
+
+def test_a_real_beta_does_not_spread_an_infinite_part(xp):
+    a, c = xp.array(np.ones((9, 9), "complex64")), xp.array(np.full((9, 9), complex(np.inf, 1), "complex64"))
+    assert (xp.host(bg.gemm(a, a, c, beta=1)) == complex(np.inf, 1)).all()
+
+
+def test_subnormal_numbers_are_not_flushed(host):
+    a = np.full((9, 9), 2.0**-70, "float32")
+    assert (bg.matmul(a, a) == np.float32(9 * 2.0**-140)).all()

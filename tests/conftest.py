@@ -1,0 +1,78 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import batchgemm as bg
+from batchgemm.planning import execution
+from tests.libraries import Dpnp, Numpy
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    """The user's cache is left alone, unless BATCHGEMM_CACHE_DIR names one to reuse between runs."""
+    os.environ.setdefault("BATCHGEMM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def _fresh_plans():
+    """No test inherits the kernels that another's shapes had earned."""
+    execution.execution_for.cache_clear()
+
+
+@pytest.fixture(scope="session", params=["cpu", "gpu"])
+def xp(request):
+    """The array library and device under test."""
+    if request.param not in [device.kind for device in bg.devices()]:
+        pytest.skip(f"no SYCL {request.param.upper()}")
+    return Dpnp(request.param)
+
+
+@pytest.fixture(scope="session")
+def host():
+    return Numpy()
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Start a script in a fresh interpreter, where no variable has been set by hand."""
+
+    def start(script, **variables):
+        environment = {name: value for name, value in os.environ.items() if name != "OCL_ICD_FILENAMES"}
+        return subprocess.Popen(
+            [sys.executable, "-c", textwrap.dedent(script)],
+            env={**environment, "PYTHONPATH": str(ROOT), **{name: str(value) for name, value in variables.items()}},
+            cwd=tmp_path,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+
+    return start
+
+
+@pytest.fixture
+def run_python(python):
+    """Run a script to its end, and return what it printed."""
+
+    def run(script, **variables):
+        process = python(script, **variables)
+        try:
+            output, _ = process.communicate(timeout=240)
+        finally:
+            process.kill()
+        assert process.returncode == 0, output
+        return output
+
+    return run

@@ -1,0 +1,62 @@
+"""Every CPU row, whatever this machine's vector unit: the driver splits vectors that are too wide for it."""
+
+import dataclasses
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from batchgemm.arrays.numpy_arrays import NUMPY
+from batchgemm.arrays.operand import Form, row_major_strides
+from batchgemm.planning.cpu import cpu_launch
+from batchgemm.planning.factors import factor_kind
+from batchgemm.planning.problem import make_problem
+from batchgemm.planning.request import Request, resolve_shapes, resolve_types
+from batchgemm_kernels.gemm.cpu_table import MOST_REGISTERS, VECTOR_UNITS, vector_unit
+from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
+
+CONTEXT = NUMPY.read(np.ones(1)).context
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+@pytest.mark.parametrize(
+    "unit", [u for u in VECTOR_UNITS if u != vector_unit(CONTEXT.device.vector_size)], ids=lambda u: u.name
+)
+def test_the_other_vector_units_with_many_cores(host, monkeypatch, unit, dtype):
+    monkeypatch.setattr(
+        CONTEXT, "device", dataclasses.replace(CONTEXT.device, vector_size=unit.vector_size, compute_units=56)
+    )
+    alpha, beta = (values[2] for values in factors(dtype))
+    sizes = [(2, 3, 2), (9, 1, 70), (17, 33, 18), (8, 64, 5), (25, 15, 300), (150, 200, 90)]
+    for size, ops in itertools.product(sizes, ("NN", "CC")):
+        check_gemm(host, dtype, size, ops, alpha, beta, batch=17 if max(size) < 100 else 1)
+    for size in (13, 61, 19), (150, 200, 90):
+        check_gemm(host, dtype, size, "NC", alpha, beta, batch=1, call=planned)
+
+
+sizes = st.one_of(st.integers(1, 70), st.integers(1, 3000), st.integers(1, 10**6))
+
+
+@settings(max_examples=1500)
+@given(
+    sizes, sizes, sizes, st.sampled_from([1, 3, 10**5]), st.sampled_from(TYPES), st.sampled_from(OP_PAIRS), st.data()
+)
+def test_any_problem_fits_the_kernels_buffers_and_registers(m, n, k, batch, dtype, ops, data):
+    """`cpu_launch` asserts the sizes of the buffers."""
+    unit = data.draw(st.sampled_from(VECTOR_UNITS))
+    cores, cache = data.draw(st.sampled_from([(1, 0), (2, 512 << 10), (224, 2 << 20)]))
+    device = dataclasses.replace(
+        CONTEXT.device, vector_size=unit.vector_size, compute_units=cores, core_cache_size=cache
+    )
+    shapes = (batch, m, k) if ops[0] == "N" else (batch, k, m), (batch, k, n) if ops[1] == "N" else (batch, n, k)
+    a, b = (Form(shape, row_major_strides(shape, np.dtype(dtype).itemsize), np.dtype(dtype), 64) for shape in shapes)
+    request = Request("gemm", CONTEXT, a, b, None, None, *ops, factor_kind(1), factor_kind(0), None, None)
+    problem = make_problem(request, resolve_shapes(request), resolve_types(request))
+    for specialise in False, True:
+        launch = cpu_launch(problem, device, specialise)
+        fixed = dict(launch.spec.fixed)
+        assert 1 <= launch.groups <= 8 * cores
+        accumulators = fixed.get("tile.tall", 1) * fixed.get("tile.wide", 1) * problem.types.accumulator.parts
+        assert accumulators < unit.registers <= MOST_REGISTERS

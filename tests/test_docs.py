@@ -1,0 +1,28 @@
+"""The examples in the README, the docs and the docstrings."""
+
+import doctest
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import batchgemm as bg
+
+ROOT = Path(__file__).parents[1]
+EXAMPLE = re.compile(r"```python\n(.*?)```", re.DOTALL)
+PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if EXAMPLE.search(page.read_text())]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_of_a_page_run(page):
+    source = "\n".join(EXAMPLE.findall(page.read_text()))
+    assert "assert" in source  # each page checks its own results
+    exec(compile(source, str(page), "exec"), {})
+
+
+@pytest.mark.parametrize("name", bg.__all__)
+def test_the_docstring_example(name):
+    (test, *_) = doctest.DocTestFinder(recurse=False).find(getattr(bg, name), globs={**vars(bg), "np": np})
+    failed, attempted = doctest.DocTestRunner().run(test)
+    assert (failed, attempted > 0) == (0, True)
