@@ -24,7 +24,8 @@ def _kernels_of(device: Device) -> str:
     if device.kind != "cpu":
         return "WideTile kernel; tested on the CPU device only, never run on a SYCL GPU by us"
     unit = vector_unit(device.vector_size).name
-    return f"{unit} rows; {'run and tuned on such a CPU' if unit == 'AVX2' else 'tested on an AVX2 CPU only, and not tuned'}"
+    tried = "run and tuned on such a CPU" if unit == "AVX2" else "tested on an AVX2 CPU only, and not tuned"
+    return f"{unit} rows; {tried}"
 
 
 def _info(_: argparse.Namespace, console: Console) -> int:

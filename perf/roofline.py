@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import dpnp
 import numpy as np
 
-from batchgemm.arrays import read_operands
+from batchgemm.arrays.dpnp_arrays import KINDS
 from batchgemm_kernels.probe_arguments import FMA_CHAINS, Chains, Triad
 from batchgemm_kernels.spec import KernelSpec
 
@@ -22,8 +22,7 @@ _LEAD = 2048  # bytes
 class Roofline:
     def __init__(self, device: str, working_set: int) -> None:
         arrays = [dpnp.ones(working_set // 12, dtype="float32", device=device) for _ in range(3)]
-        a, b, _, out = read_operands("roofline", *arrays[:2], None, arrays[2])
-        assert a and b and out
+        a, b, out = (KINDS[dpnp.ndarray].read(array) for array in arrays)
         context, self._operands = a.context, (out, a, b)
         self._groups, vector_size = _GROUPS_PER_CORE * context.device.compute_units, context.device.vector_size
         share = arrays[0].nbytes // self._groups // 64 * 64

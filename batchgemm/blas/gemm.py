@@ -168,7 +168,8 @@ class Plan:
         execution = self._execution
         request, shapes = execution.request, execution.shapes
         lines = [
-            f"gemm {request.op_a}{request.op_b}, m={shapes.m} n={shapes.n} k={shapes.k}, batch {shapes.batch}, {execution.dtype}",
+            f"gemm {request.op_a}{request.op_b}, m={shapes.m} n={shapes.n} k={shapes.k}, "
+            f"batch {shapes.batch}, {execution.dtype}",
             f"  device: {request.context.device}",
         ]
         if execution.is_empty:

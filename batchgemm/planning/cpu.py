@@ -69,7 +69,7 @@ def _suits_lanes(problem: Problem, length: int) -> bool:
 
 
 def _is_scattered(problem: Problem) -> bool:
-    return problem.out.col != problem.types.out.size or problem.c.col != problem.types.c.size
+    return problem.out.col != problem.types.out.size or (problem.reads_c and problem.c.col != problem.types.c.size)
 
 
 def _tile_cycles(problem: Problem, length: int) -> float:
@@ -129,7 +129,7 @@ def _lanes_launch(problem: Problem, device: Device, length: int) -> Launch:
         for layout, scalar, count in (
             (problem.a, types.a, problem.m * problem.k),
             (problem.b, types.b, problem.k * problem.n),
-            (problem.c, types.c, problem.m * problem.n),
+            (problem.out, types.out, problem.m * problem.n),
         )
     )
     return make_launch(
@@ -254,5 +254,7 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
         free=_unfixed(problem, pieces > 1) if specialise else (),
         swaps_operands=swap,
         description=f"vector_tile for {unit.name}, {tile.tall} rows by {tile.wide} vectors of {length}, in blocks of "
-        f"{blocks.m} x {blocks.n} x {min(k, depth)}; packs {packs or 'nothing'}{'; streams out past the caches' * streams}",
+        f"{blocks.m} x {blocks.n} x {min(k, depth)}; packs {packs or 'nothing'}"
+        + "; streams out past the caches"
+        * streams,
     )

@@ -67,8 +67,14 @@ class Problem:
         inputs = self.k * (self.m * types.a.size + self.n * types.b.size)
         return inputs + self.m * self.n * (types.out.size + self.reads_c * types.c.size)
 
+    @property
+    def elements_are_aligned(self) -> bool:
+        types = self.types
+        used = [(self.a, types.a), (self.b, types.b), (self.out, types.out)] + [(self.c, types.c)] * self.reads_c
+        return all(layout.is_aligned(scalar.size) and layout.col % scalar.size == 0 for layout, scalar in used)
+
     def launch_offsets(self) -> Iterator[tuple[int, ...]]:
-        """The offsets of a, b, c and out for each launch: the host loops over the axes that a kernel has no room for."""
+        """The offsets of a, b, c and out for each launch: the host loops over the axes beyond a kernel's."""
         for index in itertools.product(*map(range, self.batch[BATCH_AXES:])):
             yield tuple(
                 sum(i * stride for i, stride in zip(index, layout.batch[BATCH_AXES:], strict=True))

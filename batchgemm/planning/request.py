@@ -116,7 +116,7 @@ def resolve_types(request: Request) -> Types:
         if result.kind == "b":
             raise TypeError(f"{routine}: a and b are bool. Use matmul for a logical product, or an integer out_dtype.")
     stored = SCALARS[out.name]
-    c = stored if request.beta.is_zero else scalars["c"]
+    c = SCALARS[result.name] if request.beta.is_zero else scalars["c"]
     types = Types(scalars["a"], scalars["b"], c, stored, SCALARS[result.name])
     if not device.has_float64 and any(scalar.real.name == "float64" for scalar in (types.result, stored)):
         raise TypeError(f"{routine}: this product needs float64, which {device} lacks. Use float32 or complex64.")

@@ -46,19 +46,9 @@ def wide_tile_launch(problem: Problem, device: Device, chosen: WideTile | None, 
     problem, tile = (problem.transposed(), transposed(row)) if swap else (problem, transposed(transposed(row)))
     blocks = Blocks(tile.m, tile.n, ceil_div(problem.m, tile.m), ceil_div(problem.n, tile.n))
     work = share_work(problem, problem.members * blocks.down * blocks.across, _MOST_GROUPS)
-    types = problem.types
-    aligned = all(
-        layout.is_aligned(scalar.size) and layout.col % scalar.size == 0
-        for layout, scalar in (
-            (problem.a, types.a),
-            (problem.b, types.b),
-            (problem.c, types.c),
-            (problem.out, types.out),
-        )
-    )
     return make_launch(
         "gemm.wide_tile:wide_tile_gemm",
-        (types, tile, aligned),
+        (problem.types, tile, problem.elements_are_aligned),
         Arguments(Call(), work, problem.product(), blocks),
         fixed=("",) if specialise else (),
         group_size=tile.group_size,

@@ -14,8 +14,6 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-import platformdirs
-
 from ..spec import KernelSpec
 
 SIZE_LIMIT = 256 << 20
@@ -25,8 +23,8 @@ _ABANDONED_AFTER = 3600  # seconds; a temporary file this old belongs to a write
 
 
 def folder() -> Path:
-    root = os.environ.get("BATCHGEMM_CACHE_DIR") or platformdirs.user_cache_dir("batchgemm")
-    return Path(root) / f"kernels-{os.geteuid()}"
+    users = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("BATCHGEMM_CACHE_DIR") or Path(users, "batchgemm"), f"kernels-{os.geteuid()}")
 
 
 @cache

@@ -59,7 +59,7 @@ def test_operands_that_are_dropped_while_the_kernel_runs(full):
 
 def test_operands_are_released_without_a_further_call(full):
     a = full(1)
-    alive = weakref.ref(a)
+    alive = weakref.ref(a.get_array())
     bg.matmul(a, a).sycl_queue.wait()
     del a
     deadline = time.monotonic() + 30

@@ -65,7 +65,7 @@ def test_printing_a_plan_says_what_was_chosen():
 
 def test_a_hundred_shapes_share_one_kernel_for_each_family(loaded):
     random = np.random.default_rng(1)
-    for m, n, k, batch in random.integers(1, 40, (100, 4)).tolist() + [[2, 2, 2, 30], [9, 1, 64, 2]]:
+    for m, n, k, batch in [*random.integers(1, 40, (100, 4)), (2, 2, 2, 30), (9, 1, 64, 2)]:
         a, b = draw(random, (batch, m, k), "float64"), draw(random, (batch, k, n), "float64")
         assert_product(bg.matmul(a, b), a, b)
     assert sorted(spec.source.split(":")[0] for spec in loaded) == ["gemm.batch_lanes", "gemm.dot", "gemm.vector_tile"]

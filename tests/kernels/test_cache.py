@@ -1,6 +1,5 @@
 import dataclasses
 import os
-import resource
 import shutil
 import stat
 from pathlib import Path
@@ -87,14 +86,14 @@ def test_a_folder_that_cannot_be_made_gets_a_warning(root):
     assert cache.read("key") is None
 
 
-def test_a_full_disk_leaves_no_partial_entry():
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    with pytest.warns(RuntimeWarning, match="File too large"):  # noqa: PT031
-        resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
-        try:
-            cache.write("key", bytes(1000))
-        finally:
-            resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+def test_a_full_disk_leaves_no_partial_entry(run_python):
+    script = """
+        import resource
+        from batchgemm_kernels.targets import cache
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        cache.write("key", bytes(1000))
+    """
+    assert "File too large" in run_python(script)
     assert cache.entries() == []
 
 
