@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Scalar:
-    name: str  # NumPy's
+    name: str  # NumPy's, or that of ml_dtypes
     kind: str  # NumPy's: b, i, u, f or c
     size: int  # bytes
 
@@ -45,6 +45,7 @@ SCALARS = {
         *(Scalar(f"int{8 * size}", "i", size) for size in (1, 2, 4, 8)),
         *(Scalar(f"uint{8 * size}", "u", size) for size in (1, 2, 4, 8)),
         *(Scalar(f"float{8 * size}", "f", size) for size in (2, 4, 8)),
+        Scalar("bfloat16", "f", 2),
         *(Scalar(f"complex{8 * size}", "c", size) for size in (8, 16)),
     )
 }

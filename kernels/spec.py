@@ -20,6 +20,10 @@ class KernelSpec:
     record: type
     group_size: int = 1
     fixed: tuple[tuple[str, int], ...] = ()  # words of the record that become constants
+    sub_group_size: int = 0  # if the kernel counts on one
+    local_size: int = 0  # bytes in its one `local_memory`, for targets that must be told of a large one
+    emulated: bool = False  # matrix instructions are replaced by shuffles even where the target has them
+    is_users: bool = False  # its key cannot cover all the code that it calls, so it stays off the disk
 
 
 @cache

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..backends.opencl_runtime import fork_guard
 from ..backends.sycl import context_of
-from .operand import Form, Operand, alignment
+from .operand import ArrayKind, Form, Operand, alignment
 
 _HUGE_PAGES_FROM = 4 << 20
 _USM_PRECEDENCE = ("device", "shared", "host")  # dpnp's rule for a result's USM type
@@ -22,7 +22,7 @@ _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
 
 
-class TensorArrays:
+class TensorArrays(ArrayKind):
     name = "a dpnp array"
 
     def _tensor(self, array: Any) -> Any:
@@ -39,22 +39,17 @@ class TensorArrays:
         form = Form(tensor.shape, tuple([stride * size for stride in tensor.strides]), dtype, alignment(address, size))
         return Operand(array, address, form, tensor.usm_data.nbytes, self, context_of(queue), queue)
 
-    def is_writable(self, array: Any) -> bool:
+    def begin_writing(self, array: Any) -> bool:
         return bool(self._tensor(array).flags.writable)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:
         usm_type = min((peer.array.usm_type for peer in peers), key=_USM_PRECEDENCE.index)
         size, device = math.prod(shape) * dtype.itemsize, peers[0].context.device
         try:
-            if size >= 1 << 62:
-                raise dpctl.memory.USMAllocationError
-            tensor = dpnp.tensor.usm_ndarray(
-                shape, dtype, buffer=usm_type, buffer_ctor_kwargs={"queue": peers[0].queue}
-            )
+            place = {"queue": peers[0].queue}
+            tensor = dpnp.tensor.usm_ndarray(shape, dtype, buffer=usm_type, buffer_ctor_kwargs=place)
         except dpctl.memory.USMAllocationError:
-            raise MemoryError(
-                f"cannot allocate {size / 2**30:.3g} GiB for a result of shape {shape} on {device}"
-            ) from None
+            raise MemoryError from None
         if size >= _HUGE_PAGES_FROM and device.kind == "cpu":
             # As NumPy does. Faulting in small pages takes several times as long as the product.
             skip = -tensor._pointer % mmap.PAGESIZE

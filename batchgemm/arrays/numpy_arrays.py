@@ -8,16 +8,19 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Context
-from ..backends.opencl_runtime import fork_guard
-from .operand import Form, Operand, alignment
+from ..backends.opencl_runtime import NO_SYCL, fork_guard
+from .operand import ArrayKind, Form, Operand, alignment
 
 
-class NumpyArrays:
+class NumpyArrays(ArrayKind):
     name = "a NumPy array"
 
     @cached_property
     def _context(self) -> Context:
-        from ..backends import sycl
+        try:
+            from ..backends import sycl
+        except ImportError as error:
+            raise RuntimeError(f"NumPy arrays run on the SYCL CPU device. {NO_SYCL}") from error
 
         return sycl.host_context()
 
@@ -27,7 +30,7 @@ class NumpyArrays:
         form = Form(array.shape, array.strides, dtype, alignment(address, dtype.itemsize))
         return Operand(array, address, form, array.nbytes, self, self._context, None)
 
-    def is_writable(self, array: Any) -> bool:
+    def begin_writing(self, array: Any) -> bool:
         return bool(array.flags.writeable)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:

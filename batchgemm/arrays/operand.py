@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple, Protocol
+import importlib
+from abc import ABC, abstractmethod
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,32 +20,56 @@ class Form(NamedTuple):
     strides: tuple[int, ...]  # bytes
     dtype: np.dtype[Any]
     alignment: int  # of the first element: a cache line, the item size or 1
+    conjugate: bool = False  # PyTorch's lazy flags: the values are not yet what the memory holds
+    negative: bool = False
 
 
 class Operand(NamedTuple):
     array: Any  # owns the memory
     address: int  # of the first element
     form: Form
-    extent: int  # bytes that holding `array` keeps allocated, as far as its library tells
+    extent: int  # bytes that holding `array` keeps allocated, where a back end holds it
     kind: ArrayKind
     context: Context
-    queue: Any  # where the array's library orders its work; None for host memory
+    queue: Any  # the queue or stream on which the array's library orders its work; None for host memory
 
 
-class ArrayKind(Protocol):
+class UnreadableError(TypeError):
+    """An array that its kind cannot take. The message continues a sentence that starts with the argument's name."""
+
+
+class ArrayKind(ABC):
     """One array library."""
 
     name: str
+    needs_waiting = False  # whether its later work could overtake a kernel on `Operand.queue`
 
+    @abstractmethod
     def read(self, array: Any) -> Operand: ...
 
-    def is_writable(self, array: Any) -> bool: ...
-
+    @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:
-        """A new row-major array where `peers` live. The first of them is of this kind."""
+        """A new row-major array where `peers` live, or a MemoryError. The first of them is of this kind."""
 
+    @abstractmethod
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
         """A host array's values, where `peer` lives."""
+
+    def begin_writing(self, array: Any) -> bool:
+        """False if the array is read-only."""
+        return True
+
+    def copy(self, to: Any, source: Any) -> bool:
+        """False if the library has no way to."""
+        to[...] = source
+        return True
+
+
+def dtype_named(name: str) -> np.dtype[Any]:
+    try:
+        return np.dtype(importlib.import_module("ml_dtypes").bfloat16 if name == "bfloat16" else name)
+    except TypeError:
+        raise UnreadableError(f"has type {name}, which no kernel reads") from None
 
 
 def alignment(address: int, itemsize: int) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib.util
+
 from .base import Device
 
 
@@ -11,13 +13,17 @@ def devices() -> list[Device]:
     Returns
     -------
     list of Device
-        Each has a `name`, an `id` that dpnp takes as `device=`, a `kind` ("cpu" or "gpu") and `has_float64`.
+        Each has a `name`, an `id` that dpnp or PyTorch takes as `device=`, a `kind` ("cpu" or "gpu") and `has_float64`.
 
     Examples
     --------
-    >>> "cpu" in [device.kind for device in devices()]
+    >>> len(devices()) > 0
     True
     """
+    from . import cuda
+
+    if importlib.util.find_spec("dpctl") is None:
+        return cuda.devices()
     from . import sycl
 
-    return sycl.devices()
+    return sycl.devices() + cuda.devices()

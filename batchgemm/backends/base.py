@@ -17,7 +17,7 @@ class Device:
     """A device that batchgemm can run on. `name`, `id`, `kind` and `has_float64` are public."""
 
     name: str
-    id: str  # for SYCL, the filter string that dpnp's `device=` takes
+    id: str  # for SYCL, the filter string that dpnp's `device=` takes; for NVIDIA, "cuda:0" and so on
     kind: str  # "cpu", "gpu" or "accelerator"
     has_float64: bool
     compute_units: int = field(repr=False)
@@ -26,6 +26,7 @@ class Device:
     vector_size: int = field(default=0, repr=False)  # bytes; this and the cache sizes are a CPU's
     core_cache_size: int = field(default=0, repr=False)
     last_cache_size: int = field(default=0, repr=False)
+    architecture: str = field(default="", repr=False)  # whose matrix instructions it has, if any
 
     def __str__(self) -> str:
         return f"{self.name} ({self.id})"

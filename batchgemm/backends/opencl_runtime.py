@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import site
 import sys
@@ -10,6 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 LIBRARY = "libintelocl.so"
+NO_SYCL = "That needs dpctl and numba-dpex, which batchgemm installs on Python 3.10 and 3.11."
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 
 
@@ -33,6 +35,8 @@ def register_cpu_runtime() -> None:
 
 
 def no_cpu_device_advice() -> str:
+    if importlib.util.find_spec("dpctl") is None:
+        return NO_SYCL
     if find_cpu_runtime() is None:
         return "Install one with: pip install intel-opencl-rt"
     if selector := os.environ.get("ONEAPI_DEVICE_SELECTOR"):

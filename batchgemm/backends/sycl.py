@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import dpctl
+import dpctl.memory
 import dpctl.program
 from dpctl.utils import SequentialOrderManager
 
 from batchgemm_kernels.spec import ENTRY_POINT, KernelSpec
 from batchgemm_kernels.targets.compiler import compiler
 
-from .base import Device
+from .base import Context, Device
+from .cuda import PluginContext
 from .in_flight import InFlight
 from .opencl_runtime import fork_guard, no_cpu_device_advice
 
@@ -90,17 +92,24 @@ class SyclContext:
             raise
 
 
-_contexts: dict[tuple[dpctl.SyclContext, dpctl.SyclDevice], SyclContext] = {}
+_contexts: dict[tuple[dpctl.SyclContext, dpctl.SyclDevice], Context] = {}
 
 
 @lru_cache(256)
-def context_of(queue: dpctl.SyclQueue) -> SyclContext:
+def context_of(queue: dpctl.SyclQueue) -> Context:
     key = queue.sycl_context, queue.sycl_device
-    return _contexts.get(key) or _contexts.setdefault(key, SyclContext(queue))
+    return _contexts.get(key) or _contexts.setdefault(key, _new_context(queue))
+
+
+def _new_context(queue: dpctl.SyclQueue) -> Context:
+    if queue.backend == dpctl.backend_type.cuda:
+        probe = dpctl.memory.MemoryUSMDevice(1, queue=queue)  # the driver tells which GPU an address is on
+        return PluginContext(probe._pointer)
+    return SyclContext(queue)
 
 
 @cache
-def host_context() -> SyclContext:
+def host_context() -> Context:
     """The CPU device, whose kernels can reach any memory of this process."""
     found = dpctl.get_devices(backend="opencl", device_type="cpu")
     if not found:

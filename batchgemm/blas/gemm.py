@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ..arrays import read_operands
+from ..arrays.operand import Operand
 from ..planning.execution import Execution, execution_for
 from ..planning.factors import Number, as_number, factor_kind
 from ..planning.options import Options
@@ -14,6 +16,7 @@ from ..planning.request import Request
 
 Array = Any
 _OPS = {key: op for index, op in enumerate("NTC") for key in (op, op.lower(), index)}
+_NO_MEMORY_IS_THIS_LARGE = 1 << 56
 _ONE, _ZERO = factor_kind(1), factor_kind(0)
 
 
@@ -89,7 +92,7 @@ def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
     >>> matmul([[1, 2], [3, 4]], [1, 1])
     array([3, 7])
     """
-    operands: list[Any] = read_operands("matmul", a, b, None, out)
+    operands = read_operands("matmul", a, b, None, out)
     first, second, _, target = operands
     form = target and target.form
     request = Request("matmul", first.context, first.form, second.form, None, form, "N", "N", _ONE, _ZERO, None, None)
@@ -137,18 +140,20 @@ class Plan:
 
     def __init__(self, execution: Execution, alpha: Number, beta: Number) -> None:
         self._execution, self._alpha, self._beta = execution, alpha, beta
+        self._last = execution.request[1:6], execution
 
     def __call__(self, a: Array, b: Array, c: Array | None = None, *, out: Array | None = None) -> Array:
         """Run the product. Strides that differ from the planned ones cost a compile, once."""
-        operands: list[Any] = read_operands("plan", a, b, c, out)
-        execution, forms = self._execution, tuple([operand and operand.form for operand in operands])
-        if (operands[0].context, *forms) != execution.request[1:6]:
+        operands = read_operands("plan", a, b, c, out)
+        first, second, third, target = operands
+        forms = first.context, first.form, second.form, third and third.form, target and target.form
+        seen, execution = self._last
+        if forms != seen:
             self._check(operands)
-            request = execution.request._replace(
-                context=operands[0].context, a=forms[0], b=forms[1], c=forms[2], out=forms[3]
-            )
-            execution = execution_for(request._replace(out_dtype=execution.dtype))
+            changes = dict(zip(("context", "a", "b", "c", "out"), forms, strict=True))
+            execution = execution_for(self._execution.request._replace(out_dtype=self._execution.dtype, **changes))
             execution.specialise()
+            self._last = forms, execution
         return _run(execution, operands, self._alpha, self._beta)
 
     def _check(self, operands: list[Any]) -> None:
@@ -230,15 +235,29 @@ def _request(
 def _run(execution: Execution, operands: list[Any], alpha: Number, beta: Number) -> Array:
     a, b, c, out = operands
     if out is not None:
-        if not out.kind.is_writable(out.array):
+        if not out.kind.begin_writing(out.array):
             raise ValueError(f"{execution.request.routine}: out is read-only")
         if not execution.needs_temporary(operands):
             execution.run(a, b, c, out, alpha, beta)
             return out.array
-    peers = [operand for operand in (out, a, b, c) if operand is not None]
-    result = peers[0].kind.read(peers[0].kind.empty(execution.shapes.result, execution.dtype, peers))
+    result = _allocate(execution, [operand for operand in (out, a, b, c) if operand is not None])
     execution.into(result.form).run(a, b, c, result, alpha, beta)
     if out is None:
         return result.array
-    out.array[...] = result.array
+    if not out.kind.copy(out.array, result.array):
+        execution.copier(result.form).run(a, b, result, out, 0, 1)
     return out.array
+
+
+def _allocate(execution: Execution, peers: list[Operand]) -> Operand:
+    kind, shape = peers[0].kind, execution.shapes.result
+    size = math.prod(shape) * execution.dtype.itemsize
+    if size < _NO_MEMORY_IS_THIS_LARGE:
+        try:
+            return kind.read(kind.empty(shape, execution.dtype, peers))
+        except MemoryError:
+            pass
+    raise MemoryError(
+        f"{execution.request.routine}: {peers[0].context.device} has no room for {size / 2**30:.3g} GiB, "
+        f"the result of shape {shape}"
+    )

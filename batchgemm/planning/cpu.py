@@ -29,13 +29,12 @@ from ..arrays.operand import CACHE_LINE
 from ..backends.base import Device
 from .cpu_prefetch import aim, region
 from .cpu_tiles import fitted_tile, tall_rows
-from .launch import Launch, ceil_div, make_launch, round_up, share_work
+from .launch import Launch, ceil_div, make_launch, round_up, share_work, unbounded_sizes
 from .problem import Layout, Problem
 
 _GROUPS_PER_CORE = 8
 _LEAST_GROUP_CYCLES = 40_000  # waking another thread for less does not pay
 _FIRST_CACHE_SIZE = 32 << 10
-_LONGEST_FIXED_SIZE = 4096  # a longer axis is a batch in all but name
 
 
 def member_cycles(problem: Problem, device: Device) -> float:
@@ -92,9 +91,7 @@ def _pieces_wanted(problem: Problem, device: Device) -> int:
 
 def _unfixed(problem: Problem, is_shared: bool) -> tuple[str, ...]:
     """The words of a specialised kernel that follow the batch count, or something much like it."""
-    long = [f"product.{name}" for name in "mnk" if getattr(problem, name) > _LONGEST_FIXED_SIZE]
-    if long:
-        long += [f"product.{operand}.inner" for operand in ("a", "b", "c", "out")]
+    long = unbounded_sizes(problem)
     return (*long, *(("blocks.", "prefetch.", "schedule.tall_rows", "schedule.ragged") if long or is_shared else ()))
 
 

@@ -8,23 +8,22 @@ import warnings
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
 from batchgemm_kernels.gemm.arguments import BATCH_AXES
 from batchgemm_kernels.targets.compiler import CompileError
 
-from ..arrays.operand import CACHE_LINE, Form, Operand
+from ..arrays.operand import CACHE_LINE, Form, Operand, dtype_named
 from ..arrays.overlap import may_overlap, span
-from .cpu import cpu_launch, member_cycles
-from .factors import Number, factor_bits
+from .choice import check_options, choose_launch
+from .cpu import member_cycles
+from .factors import Number, factor_bits, factor_kind
 from .launch import Launch
 from .options import Options
 from .problem import make_problem
 from .request import Request, resolve_shapes, resolve_types
-from .wide_tile import check_tile, wide_tile_launch
 
-# A shape gets a kernel of its own once it has recurred and used this much of a core, or at once if it is huge.
-HOT_CALLS, HOT_CYCLES, HUGE_CYCLES = 3, 3e7, 3e10
+# A shape gets a kernel of its own once it has recurred and would have kept one CPU core busy this long.
+# It gets one at once if a single call is huge.
+HOT_CALLS, HOT_CYCLES, HUGE_CYCLES = 3, 3e7, {"cpu": 3e10, "gpu": 3e12}
 _ADDRESSES = struct.Struct("<4Q")
 
 
@@ -32,16 +31,19 @@ class Execution:
     def __init__(self, request: Request) -> None:
         self.request, self.options = request, request.options or Options()
         self.shapes, types = resolve_shapes(request), resolve_types(request)
-        if self.options.tile is not None:
-            check_tile(self.options.tile, request, types.accumulator)
-        self.dtype = np.dtype(types.out.name)
+        self.dtype = dtype_named(types.out.name)
         self.problem = make_problem(request, self.shapes, types)
+        check_options(request, self.problem)
         self.is_empty = 0 in self.shapes.result
         self._offsets = [(0, 0, 0, 0)] if len(self.problem.batch) <= BATCH_AXES else None
         self._loaded: tuple[Launch, Any] | None = None
         self._is_final = self.is_empty
         self._calls = 0
+        self._factors: tuple[Number | None, Number | None, bytes] = None, None, b""
         self._cycles = math.prod(self.shapes.batch) * member_cycles(self.problem, request.context.device)
+        # Lazy negations go into the factors. A lazy out can only be filled by its own library.
+        self._negated = request.a.negative != request.b.negative, bool(request.c and request.c.negative)
+        self._out_is_lazy = bool(request.out and (request.out.conjugate or request.out.negative))
         # The distances from out to each input that it reads, between which the two could overlap.
         self._hazards: list[tuple[int, int, int]] = []
         if request.out is not None and not self.is_empty:
@@ -54,10 +56,7 @@ class Execution:
                     self._hazards.append((index, out_low - high, out_high - low))
 
     def launch(self, specialise: bool) -> Launch:
-        device, options = self.request.context.device, self.options
-        if device.kind == "cpu" and options.kernel == "auto" and options.tile is None:
-            return cpu_launch(self.problem, device, specialise)
-        return wide_tile_launch(self.problem, device, options.tile, specialise)
+        return choose_launch(self.problem, self.request.context.device, self.options, specialise)
 
     def specialise(self) -> None:
         if not self._is_final:
@@ -74,7 +73,9 @@ class Execution:
     def _warm(self) -> None:
         self._calls += 1
         spent = self._calls * self._cycles
-        if spent >= HUGE_CYCLES or (self._calls >= HOT_CALLS and spent >= HOT_CYCLES):
+        if spent >= HUGE_CYCLES.get(self.request.context.device.kind, math.inf) or (
+            self._calls >= HOT_CALLS and spent >= HOT_CYCLES
+        ):
             try:
                 self.specialise()
             except CompileError as error:
@@ -84,7 +85,7 @@ class Execution:
                 warnings.warn(f"this shape keeps its general kernel: {error}", RuntimeWarning, stacklevel=1)
 
     def needs_temporary(self, operands: list[Any]) -> bool:
-        """Whether writing `out` could change an input before it is read."""
+        """Whether `out` cannot be written directly, above all if that could change an input before it is read."""
         out = operands[3]
         for index, low, high in self._hazards:
             other = operands[index]
@@ -93,7 +94,7 @@ class Execution:
                 in_place = index == 2 and distance == 0 and other.form == out.form
                 if not in_place and _may_overlap(out.form, other.form, distance):
                     return True
-        return False
+        return self._out_is_lazy
 
     def into(self, out: Form) -> Execution:
         """The same product, into a new array. It was planned as row-major and aligned to a cache line."""
@@ -107,12 +108,20 @@ class Execution:
     def factor_bits(self, alpha: Number, beta: Number) -> bytes:
         routine, accumulator = self.request.routine, self.problem.types.accumulator
         alpha = alpha if self.problem.k else 0  # an empty sum stays zero, even times infinity
+        alpha, beta = -alpha if self._negated[0] else alpha, -beta if self._negated[1] else beta
         return factor_bits(routine, "alpha", alpha, accumulator) + factor_bits(routine, "beta", beta, accumulator)
+
+    def copier(self, source: Form) -> Execution:
+        """`out = 1 * source`, for a library that has no way to copy."""
+        return execution_for(self.request._replace(c=source, alpha=factor_kind(0), beta=factor_kind(1)))
 
     def run(self, a: Operand, b: Operand, c: Operand | None, out: Operand, alpha: Number, beta: Number) -> None:
         if self.is_empty:
             return
-        request, factors = self.request, self.factor_bits(alpha, beta)
+        request, (last_alpha, last_beta, factors) = self.request, self._factors
+        if alpha != last_alpha or beta != last_beta:
+            factors = self.factor_bits(alpha, beta)
+            self._factors = alpha, beta, factors
         if not self._is_final:
             self._warm()
         launch, kernel = self._loaded or self._load(specialise=False)

@@ -12,6 +12,7 @@ from batchgemm_kernels.spec import KernelSpec, word_names, words
 
 from .problem import Problem
 
+_LONGEST_FIXED_SIZE = 4096
 _NEVER_FIXED = ("call.", "work.")
 
 
@@ -35,6 +36,12 @@ def round_up(x: int, multiple: int) -> int:
 def share_work(problem: Problem, units: int, most_groups: int) -> Work:
     inner, middle = (*problem.batch, 1)[:2]
     return Work(units, ceil_div(units, most_groups), inner, middle)
+
+
+def unbounded_sizes(problem: Problem) -> tuple[str, ...]:
+    """The words that follow an axis so long that it is a batch in all but name. No kernel is specialised on those."""
+    long = tuple(f"product.{name}" for name in "mnk" if getattr(problem, name) > _LONGEST_FIXED_SIZE)
+    return long and (*long, *(f"product.{operand}.inner" for operand in ("a", "b", "c", "out")))
 
 
 def make_launch(

@@ -6,7 +6,12 @@ from dataclasses import dataclass
 
 from batchgemm_kernels.gemm.wide_tile_table import WideTile
 
-KERNELS = ("auto", "wide_tile")
+_CHOICES: dict[str, tuple[object, ...]] = {
+    "kernel": ("auto", "wide_tile"),
+    "engine": ("auto", "fpu", "matrix"),
+    "tf32": (False, True),
+    "emulate": (None, "sm_80", "sm_90"),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,9 +21,15 @@ class Options:
     Parameters
     ----------
     kernel : {"auto", "wide_tile"}
-        "auto" takes the WideTile kernel on a GPU and a vector kernel on a CPU. "wide_tile" takes it on any device.
+        "auto" takes the device's own kernels. "wide_tile" takes the WideTile kernel on any device.
     tile : WideTile, optional
         The WideTile kernel's row, in place of the table's best. It implies `kernel="wide_tile"`.
+    engine : {"auto", "fpu", "matrix"}
+        Plain FMA, or the matrix instructions. "matrix" is an error where none takes the operands' type.
+    tf32 : bool
+        Allows float32 and complex64 operands to be rounded to TF32's 11 bits, where that is faster.
+    emulate : {"sm_80", "sm_90"}, optional
+        Runs that GPU's kernels on this device, with its matrix instructions done by shuffles. It is for testing.
 
     Examples
     --------
@@ -28,9 +39,19 @@ class Options:
 
     kernel: str = "auto"
     tile: WideTile | None = None
+    engine: str = "auto"
+    tf32: bool = False
+    emulate: str | None = None
 
     def __post_init__(self) -> None:
-        if self.kernel not in KERNELS:
-            raise ValueError(f"Options: kernel must be one of {', '.join(map(repr, KERNELS))}, not {self.kernel!r}")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in choices:
+                raise ValueError(f"Options: {name} must be one of {', '.join(map(repr, choices))}, not {value!r}")
         if not isinstance(self.tile, WideTile | None):
             raise TypeError(f"Options: tile must be a WideTile, not {type(self.tile).__name__}")
+        if wants_wide_tile(self) and (self.engine == "matrix" or self.tf32 or self.emulate):
+            raise ValueError('Options: the WideTile kernel is plain FMA; it takes no engine="matrix", tf32 or emulate')
+
+
+def wants_wide_tile(options: Options) -> bool:
+    return options.kernel == "wide_tile" or options.tile is not None

@@ -85,7 +85,8 @@ class Problem:
         return Product(
             self.m, self.n, self.k,
             self.a.strides(), self.b.strides(), self.c.strides(), self.out.strides(),
-            len(self.batch) == 1, self.a.conjugate, self.b.conjugate, self.reads_c, self.real_alpha, self.real_beta,
+            len(self.batch) == 1, self.a.conjugate, self.b.conjugate, self.c.conjugate,
+            self.reads_c, self.real_alpha, self.real_beta,
         )  # fmt: skip
 
 
@@ -116,7 +117,7 @@ def make_problem(request: Request, shapes: Shapes, types: Types) -> Problem:
     ):
         # An axis of one element counts as contiguous, whatever its stride.
         row, col = own[-2] if rows > 1 else scalar.size, own[-1] if cols > 1 else scalar.size
-        layouts.append(Layout(row, col, across, form.alignment, op == "C" and scalar.is_complex))
+        layouts.append(Layout(row, col, across, form.alignment, (op == "C") != form.conjugate and scalar.is_complex))
     a, b, c_layout, out_layout = layouts
     real_alpha, real_beta = request.alpha.is_real, request.beta.is_real
     return Problem(m, n, k, batch, a, b, c_layout, out_layout, types, not request.beta.is_zero, real_alpha, real_beta)

@@ -55,11 +55,11 @@ def resolve_shapes(request: Request) -> Shapes:
         raise ValueError(f"{routine}: the batch axes of a, {a[:-2]}, and of b, {b[:-2]}, do not broadcast")
     if c is not None:
         joint = _broadcast(batch + core, c.shape)
-        if joint is None or joint[-2:] != core:
+        if joint is None or joint[len(joint) - len(core) :] != core:
             raise ValueError(
                 f"{routine}: c has shape {c.shape}, which does not broadcast to the product's {batch + core}"
             )
-        batch = joint[:-2]
+        batch = joint[: len(joint) - len(core)]
     if out is not None:
         out_batch = out.shape[: len(out.shape) - len(core)]
         if out.shape != out_batch + core or _broadcast(batch, out_batch) != out_batch:
@@ -100,19 +100,19 @@ def resolve_types(request: Request) -> Types:
         if dtypes.get("out", request.out_dtype) != request.out_dtype:
             raise TypeError(f"{routine}: out is {dtypes['out']} but out_dtype is {request.out_dtype}")
         dtypes["out_dtype"] = request.out_dtype
-    scalars = {name: _scalar(routine, name, dtype) for name, dtype in dtypes.items()}
-    result = np.result_type(*(dtypes[name] for name in ("a", "b", "c") if name in dtypes))
+    scalars = {name: scalar_of(routine, name, dtype) for name, dtype in dtypes.items()}
+    result = _promoted(*(dtypes[name] for name in ("a", "b", "c") if name in dtypes))
     target = "out" if "out" in dtypes else "out_dtype"
     for name, factor in ("alpha", request.alpha), ("beta", request.beta):
         if factor.type is not int:
-            if target in dtypes and not np.can_cast(factor.type, dtypes[target], "same_kind"):
+            if target in dtypes and not np.can_cast(factor.type, _as_numpys(dtypes[target]), "same_kind"):
                 raise TypeError(f"{routine}: {name} is {factor.type.__name__}, but {target} is {dtypes[target]}")
-            result = np.result_type(result, factor.type(1))
+            result = _promoted(result, factor.type(1))
     out = dtypes.get(target, result)
-    if not np.can_cast(result, out, "same_kind"):
+    if not np.can_cast(_as_numpys(result), _as_numpys(out), "same_kind"):
         raise TypeError(f"{routine}: the result is {result}, which cannot be stored in {target} of type {out}")
     if routine != "matmul":
-        result = np.result_type(result, out)  # a wider out gets the wider sums
+        result = _promoted(result, out)  # a wider out gets the wider sums
         if result.kind == "b":
             raise TypeError(f"{routine}: a and b are bool. Use matmul for a logical product, or an integer out_dtype.")
     stored = SCALARS[out.name]
@@ -123,7 +123,20 @@ def resolve_types(request: Request) -> Types:
     return types
 
 
-def _scalar(routine: str, name: str, dtype: np.dtype[Any]) -> Scalar:
+def _as_numpys(dtype: Any) -> Any:
+    return np.dtype("float16") if getattr(dtype, "name", "") == "bfloat16" else dtype
+
+
+def _promoted(*kinds: Any) -> np.dtype[Any]:
+    """NumPy's promotion. bfloat16 takes float16's place in it, and the two together make float32."""
+    halves = {kind for kind in kinds if getattr(kind, "name", "") in ("float16", "bfloat16")}
+    result = np.result_type(*map(_as_numpys, kinds))
+    if result.name != "float16":
+        return result
+    return halves.pop() if len(halves) == 1 else np.dtype("float32")
+
+
+def scalar_of(routine: str, name: str, dtype: np.dtype[Any]) -> Scalar:
     if dtype.name not in SCALARS:
         raise TypeError(f"{routine}: {name} has type {dtype}; the supported types are {', '.join(SCALARS)}")
     if not dtype.isnative:

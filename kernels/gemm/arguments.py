@@ -76,6 +76,7 @@ class Product(NamedTuple):
     one_batch_axis: int
     conjugate_a: int
     conjugate_b: int
+    conjugate_c: int  # only GPU arrays can ask for this, and only the GPU kernels look
     reads_c: int
     real_alpha: int  # a real factor scales each part alone, so that an infinite part does not make the other NaN
     real_beta: int
@@ -151,3 +152,19 @@ class VectorTileArguments(NamedTuple):
     prefetch: Prefetch
     schedule: Schedule
     tile: VectorTile
+
+
+class Edges(NamedTuple):
+    """Whether a tile can overhang each axis."""
+
+    m: int
+    n: int
+    k: int
+
+
+class MmaTileArguments(NamedTuple):
+    call: Call
+    work: Work
+    product: Product
+    blocks: Blocks
+    edges: Edges

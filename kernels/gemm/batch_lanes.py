@@ -19,16 +19,14 @@ from ..lang import (
     fma,
     gather,
     imag_parts,
-    minimum,
     pointer,
     real_parts,
     registers,
     scatter,
-    split,
     zero,
 )
 from .arguments import Types
-from .common import corners, join_parts, my_units, plus_beta_times, times_alpha
+from .common import corners, join_parts, locate_members, my_units, plus_beta_times, times_alpha
 from .cpu_table import LANES_KERNEL_ELEMENTS
 from .lookahead import CURSORS, look_ahead, place_cursors
 
@@ -67,13 +65,12 @@ def batch_lanes_gemm(types: Types, length: int) -> Callable[[Record], None]:
                 scatter(out_at, product.out.inner, members, convert(value, result))
 
     def kernel(args: Record) -> None:
-        cursors, inner = counters(CURSORS), args.work.inner
+        cursors = counters(CURSORS)
         for unit in my_units(args.work):
-            slower, chunk = (0, unit) if args.product.one_batch_axis else split(unit, (inner + length - 1) // length)
-            a, b, c, out = corners(args, slower * inner + chunk * length, 0, 0)
+            first, _, _, members = locate_members(args, unit, length)
+            a, b, c, out = corners(args, first, 0, 0)
             place_cursors(args, cursors, a, b, c, out)
             look_ahead(args, cursors)
-            members = minimum(length, inner - chunk * length)
             if members == length:
                 multiply(args, a, b, c, out, length)
             else:

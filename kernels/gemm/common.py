@@ -78,3 +78,19 @@ def plus_beta_times(args: Record, total: Vector, c: Vector, kind: Vector) -> Vec
     if args.product.real_beta:
         return fma(real_parts(beta), c, total)
     return multiply_add(beta, c, total)
+
+
+@device
+def as_c_is_meant(args: Record, c: Vector, kind: Vector) -> Vector:
+    return c * signs(kind, False, True) if args.product.conjugate_c else c
+
+
+@device
+def locate_members(args: Record, unit: int, most: int) -> tuple[int, int, int, int]:
+    """`locate`, for a unit that spans `most` neighbours along the inner batch axis; and how many of those exist."""
+    run, row, col = locate(args, unit)
+    if most == 1:
+        return run, row, col, 1
+    inner = args.work.inner
+    slower, chunk = (0, run) if args.product.one_batch_axis else split(run, (inner + most - 1) // most)
+    return slower * inner + chunk * most, row, col, minimum(most, inner - chunk * most)

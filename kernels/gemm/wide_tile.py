@@ -31,7 +31,7 @@ from ..lang import (
 )
 from ..scalars import Scalar
 from .arguments import Types
-from .common import corners, locate, my_units, plus_beta_times, times_alpha
+from .common import as_c_is_meant, corners, locate, my_units, plus_beta_times, times_alpha
 from .wide_tile_table import WideTile, band
 
 
@@ -109,7 +109,8 @@ def wide_tile_gemm(types: Types, tile: WideTile, aligned: bool) -> Callable[[Rec
             if i < rows and j < cols:
                 value = times_alpha(args, acc[slot], one)
                 if product.reads_c:
-                    value = plus_beta_times(args, value, load(c + i * product.c.row + j * product.c.col, one), one)
+                    old = as_c_is_meant(args, load(c + i * product.c.row + j * product.c.col, one), one)
+                    value = plus_beta_times(args, value, old, one)
                 store(out + i * product.out.row + j * product.out.col, convert(value, result))
 
     def kernel(args: Record) -> None:

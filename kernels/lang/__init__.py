@@ -10,6 +10,7 @@ from .arithmetic import (
     fma,
     from_bits,
     imag_parts,
+    maximum,
     minimum,
     multiply_add,
     real_parts,
@@ -23,9 +24,12 @@ from .arithmetic import (
 )
 from .conversion import convert
 from .functions import device
-from .groups import barrier, group_id, local_id
+from .groups import barrier, group_id, lane_id, local_id
 from .loops import unrolled
 from .memory import (
+    await_copies,
+    commit_copies,
+    copy_async,
     counters,
     gather,
     load,
@@ -35,6 +39,7 @@ from .memory import (
     pointer,
     prefetch,
     registers,
+    retyped,
     scatter,
     scratch,
     store,
@@ -50,8 +55,11 @@ __all__ = [
     "Record",
     "Registers",
     "Vector",
+    "await_copies",
     "barrier",
+    "commit_copies",
     "convert",
+    "copy_async",
     "counters",
     "device",
     "element",
@@ -60,10 +68,12 @@ __all__ = [
     "gather",
     "group_id",
     "imag_parts",
+    "lane_id",
     "load",
     "load_first",
     "local_id",
     "local_memory",
+    "maximum",
     "minimum",
     "multiply_add",
     "parts_of",
@@ -71,6 +81,7 @@ __all__ = [
     "prefetch",
     "real_parts",
     "registers",
+    "retyped",
     "scatter",
     "scratch",
     "signs",

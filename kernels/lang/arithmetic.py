@@ -11,17 +11,24 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, type_callable
 
+from .conversion import converted
 from .emit import Builder, Value, Word, call, constant, join, lanes, least, pick, shuffle, word
 from .types import I64, Registers, Vector
 
 
-def _lanewise(name: str, kind: Vector, builder: Builder, x: Value, y: Value) -> Value:
+def emit_lanewise(name: str, kind: Vector, builder: Builder, x: Value, y: Value) -> Value:
+    if kind.scalar.name == "bfloat16":
+        wide = Vector(kind.scalar.accumulator, kind.length)
+        x, y = (converted(builder, each, kind, wide.scalar) for each in (x, y))
+        return converted(builder, emit_lanewise(name, wide, builder, x, y), wide, kind.scalar)
     return getattr(builder, name if kind.scalar.is_integral else f"f{name}")(x, y)
 
 
 def _define_operator(symbol: Callable[..., Any], name: str) -> None:
     type_callable(symbol)(lambda _: lambda x, y: x if isinstance(x, Vector) and x == y else None)
-    lower_builtin(symbol, Vector, Vector)(lambda _, builder, sig, xy: _lanewise(name, sig.return_type, builder, *xy))
+    lower_builtin(symbol, Vector, Vector)(
+        lambda _, builder, sig, xy: emit_lanewise(name, sig.return_type, builder, *xy)
+    )
 
 
 _define_operator(operator.add, "add")
@@ -29,7 +36,7 @@ _define_operator(operator.iadd, "add")
 _define_operator(operator.mul, "mul")
 
 
-def _fma(kind: Vector, builder: Builder, x: Value, y: Value, z: Value) -> Value:
+def emit_fma(kind: Vector, builder: Builder, x: Value, y: Value, z: Value) -> Value:
     if kind.scalar.is_integral:
         return builder.add(builder.mul(x, y), z)
     return call(builder, f"llvm.fma.{kind.suffix}", kind.llvm, x, y, z)
@@ -42,7 +49,7 @@ def _parts(kind: Vector, part: int, builder: Builder, value: Value) -> Value:
 @word
 def fma(x: Vector, y: Vector, z: Vector) -> Word:
     """`x * y + z` in each lane, rounded once."""
-    return z, partial(_fma, z)
+    return z, partial(emit_fma, z)
 
 
 @word
@@ -50,11 +57,11 @@ def multiply_add(x: Vector, y: Vector, z: Vector) -> Word:
     """`x * y + z` in each element: four fused multiply-adds if it is complex."""
 
     def emit(builder: Builder, x: Value, y: Value, total: Value) -> Value:
-        total = _fma(z, builder, _parts(z, 0, builder, x), y, total)
+        total = emit_fma(z, builder, _parts(z, 0, builder, x), y, total)
         if not z.scalar.is_complex:
             return total
         order = [lane for real in range(0, z.lanes, 2) for lane in (z.lanes + real + 1, real)]
-        return _fma(z, builder, _parts(z, 1, builder, x), shuffle(builder, y, builder.fneg(y), order), total)
+        return emit_fma(z, builder, _parts(z, 1, builder, x), shuffle(builder, y, builder.fneg(y), order), total)
 
     return z, emit
 
@@ -128,7 +135,7 @@ def sum_elements(x: Vector) -> Word:
     def emit(builder: Builder, value: Value) -> Value:
         while (half := len(lanes(builder, value)) // 2) >= x.scalar.parts:
             low, high = pick(builder, value, range(half)), pick(builder, value, range(half, 2 * half))
-            value = _lanewise("add", x, builder, low, high)
+            value = emit_lanewise("add", x, builder, low, high)
         return value
 
     return Vector(x.scalar), emit
@@ -156,6 +163,11 @@ def transpose(square: Registers) -> Word:
             builder.store(row, slot)
 
     return types.void, emit
+
+
+@word
+def maximum(x: types.Integer, y: types.Integer) -> Word:
+    return types.int64, lambda builder, x, y: builder.select(builder.icmp_signed(">", x, y), x, y)
 
 
 @word

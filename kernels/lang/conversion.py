@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from ..scalars import Scalar
-from .emit import Builder, Value, Word, shuffle, word
-from .types import Vector
+from ..scalars import SCALARS, Scalar
+from .emit import Builder, Value, Word, call, constant, join, lanes, shuffle, word
+from .types import I32, Vector
+
+_FLOAT32 = SCALARS["float32"]
 
 
 @word
@@ -24,6 +26,14 @@ def converted(builder: Builder, value: Value, source: Vector, scalar: Scalar) ->
         real = converted(builder, value, source, scalar.real)
         order = [lane for element in range(source.length) for lane in (element, source.length)]
         return shuffle(builder, real, real.type(None), order)
+    floats = Vector(_FLOAT32, source.length)
+    if old.name == "bfloat16":  # the high half of a float32
+        words = source.lanes_of(I32)
+        wide = builder.bitcast(builder.shl(builder.zext(value, words), constant(words, 16)), floats.llvm)
+        return converted(builder, wide, floats, scalar)
+    if scalar.name == "bfloat16":
+        wide = lanes(builder, converted(builder, value, source, _FLOAT32))
+        return join(builder, [call(builder, "spelled.to_bfloat16", target.lane, lane) for lane in wide])
     if old.kind == "b" or scalar.kind == "b":  # any non-zero byte is true
         compare = builder.icmp_unsigned if old.is_integral else builder.fcmp_unordered
         truth = compare("!=", value, value.type(None))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
-from functools import wraps
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.extending import intrinsic
+from numba.core.imputils import lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer_global
 
 from .types import I32
 
@@ -28,20 +27,37 @@ def word(define: Callable[..., Word]) -> Any:
     names = define.__code__.co_varnames[: define.__code__.co_argcount]
     constants = [define.__annotations__.get(name) == "int" for name in names]
 
-    def typer(*given: types.Type) -> Any:
+    def type_call(given: tuple[types.Type, ...]) -> Any:
+        if len(given) != len(names):
+            raise TypeError(f"{define.__name__} takes {len(names)} arguments, not {len(given)}")
         pairs = list(zip(given, constants, strict=True))
         if any(constant and not isinstance(kind, types.IntegerLiteral) for kind, constant in pairs):
             return None
         taken = [kind if constant else _widened(kind) for kind, constant in pairs]
-        result, emit = define(*(_described(kind) for kind in taken))
+        return define(*map(_described, taken))[0](*taken)
 
-        def lower(context: Any, builder: Builder, signature: Any, values: Sequence[Value]) -> Value:
-            value = emit(builder, *values)
-            return context.get_dummy_value() if result is types.void else value
+    def lower(context: Any, builder: Builder, signature: Any, values: Sequence[Value]) -> Value:
+        result, emit = define(*map(_described, signature.args))
+        value = emit(builder, *values)
+        return context.get_dummy_value() if result is types.void else value
 
-        return result(*taken), lower
+    register(define, lambda _, given: type_call(given), lower, prefers_literals=any(constants))
+    return define
 
-    return intrinsic(prefer_literal=any(constants))(_with_context_parameter(define, typer))
+
+def register(
+    function: Callable[..., Any], type_call: Callable[..., Any], lower: Callable[..., Value], prefers_literals: bool
+) -> None:
+    """Make a function callable, with positional arguments, in every Numba target."""
+
+    class Typing(AbstractTemplate):
+        key, prefer_literal = function, prefers_literals
+
+        def generic(self, arguments: tuple[types.Type, ...], keywords: dict[str, types.Type]) -> Any:
+            return None if keywords else type_call(self.context, arguments)
+
+    infer_global(function, types.Function(Typing))
+    lower_builtin(function, types.VarArg(types.Any))(lower)
 
 
 def _widened(kind: types.Type) -> types.Type:
@@ -52,19 +68,6 @@ def _described(kind: types.Type) -> Any:
     if isinstance(kind, types.IntegerLiteral):
         return kind.literal_value
     return kind.instance_type if isinstance(kind, types.TypeRef) else kind
-
-
-def _with_context_parameter(define: Callable[..., Word], typer: Callable[..., Any]) -> Callable[..., Any]:
-    """Numba reads an intrinsic's parameters from its signature, and expects the typing context first."""
-
-    @wraps(define)
-    def with_context(_: Any, *given: types.Type) -> Any:
-        return typer(*given)
-
-    own = inspect.signature(define)
-    first = inspect.Parameter("typing_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    vars(with_context)["__signature__"] = own.replace(parameters=[first, *own.parameters.values()])
-    return with_context
 
 
 def call(builder: Builder, name: str, result: ir.Type, *arguments: Value, convergent: bool = False) -> Value:

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from numba.core import codegen, compiler, types
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.imputils import lower_builtin
-from numba.core.typing.templates import AbstractTemplate, infer_global
 
+from .emit import register
+from .loops import REPLACEMENTS
 from .types import register_models
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -55,6 +55,8 @@ class FrontEnd:
 
     def __post_init__(self) -> None:
         register_models(self.target_context.data_model_manager)
+        self.target_context.refresh()
+        self.target_context.install_registry(REPLACEMENTS)
         _front_ends[self.typing_context] = self
 
     def lower(self, function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Lowered:
@@ -79,19 +81,13 @@ _front_ends: dict[Any, FrontEnd] = {}
 def device(function: Function) -> Function:
     """Let kernels call `function`, with positional arguments."""
 
-    class Typing(AbstractTemplate):
-        key = function
-
-        def generic(self, arguments: tuple[types.Type, ...], keywords: dict[str, types.Type]) -> Any:
-            if keywords:
-                return None
-            return _front_ends[self.context].lower(function, tuple(map(types.unliteral, arguments))).signature
+    def type_call(typing_context: Any, arguments: tuple[types.Type, ...]) -> Any:
+        return _front_ends[typing_context].lower(function, tuple(map(types.unliteral, arguments))).signature
 
     def lower_call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         callee = _front_ends[context.typing_context].lower(function, tuple(signature.args))
         context.active_code_library.callees.append(callee)
         return context.call_internal_no_propagate(builder, callee.descriptor, signature, values)[1]
 
-    infer_global(function, types.Function(Typing))
-    lower_builtin(function, types.VarArg(types.Any))(lower_call)
+    register(function, type_call, lower_call, prefers_literals=False)
     return function

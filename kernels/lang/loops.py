@@ -6,12 +6,13 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
-from numba.core.imputils import RefType, iternext_impl, lower_builtin
+from numba.core.imputils import RefType, Registry, iternext_impl, lower_builtin
 
 from .emit import Builder, Value, Word, word
 from .types import I64, Counter
 
 UNROLL_HINT = "llvm.loop.unroll.full"
+REPLACEMENTS = Registry()  # installed in a front end alone, never in a user's Numba
 
 
 @word
@@ -38,7 +39,7 @@ def _advance(context: Any, builder: Builder, signature: Any, values: list[Value]
     builder.store(builder.add(index, I64(1), flags=["nsw"]), state)
 
 
-@lower_builtin("iternext", types.range_iter64_type)
+@REPLACEMENTS.lower("iternext", types.range_iter64_type)
 @iternext_impl(RefType.UNTRACKED)
 def _advance_range(context: Any, builder: Builder, signature: Any, values: list[Value], result: Any) -> None:
     """Replaces Numba's own, which advances only while valid and so leaves selects in every short loop."""

@@ -33,17 +33,17 @@ def parts_of(at: Pointer) -> Word:
     return Pointer(at.scalar.real, at.space, at.aligned), lambda builder, address: address
 
 
+def emit_local_memory(builder: Builder, kind: Pointer, size: int) -> Value:
+    cells = ir.ArrayType(ir.VectorType(I32, 4), -(-size // 16))
+    memory = ir.GlobalVariable(builder.module, cells, builder.module.get_unique_name("cells").replace(".", "_"), LOCAL)
+    memory.linkage, memory.initializer, memory.align = "internal", cells(ir.Undefined), 16
+    return builder.bitcast(memory, kind.llvm)
+
+
 @word
 def local_memory(kind: Pointer, size: int) -> Word:
     """`size` bytes that the work-group shares."""
-
-    def emit(builder: Builder, *_: Value) -> Value:
-        cells = ir.ArrayType(ir.VectorType(I32, 4), -(-size // 16))
-        memory = ir.GlobalVariable(builder.module, cells, builder.module.get_unique_name("local"), LOCAL)
-        memory.linkage, memory.initializer, memory.align = "internal", cells(ir.Undefined), 16
-        return builder.bitcast(memory, kind.llvm)
-
-    return kind, emit
+    return kind, lambda builder, *_: emit_local_memory(builder, kind, size)
 
 
 @word
@@ -107,12 +107,12 @@ def _typed(builder: Builder, at: Pointer, address: Value, length: int) -> tuple[
     return builder.bitcast(address, stored.llvm.as_pointer(at.space)), min(stored.size, 16) if at.aligned else 1
 
 
-def _load(builder: Builder, at: Pointer, address: Value, length: int) -> Value:
+def emit_load(builder: Builder, at: Pointer, address: Value, length: int) -> Value:
     typed, alignment = _typed(builder, at, address, length)
     return builder.load(typed, align=alignment)
 
 
-def _store(builder: Builder, at: Pointer, address: Value, length: int, value: Value) -> Value:
+def emit_store(builder: Builder, at: Pointer, address: Value, length: int, value: Value) -> Value:
     return builder.store(value, *_typed(builder, at, address, length))
 
 
@@ -125,7 +125,7 @@ def _strided(builder: Builder, address: Value, stride: Value, count: Value, leng
 def load(at: Pointer, kind: Vector) -> Word:
     stored = Vector(at.scalar, kind.length)
     return kind, lambda builder, address, _: converted(
-        builder, _load(builder, at, address, kind.length), stored, kind.scalar
+        builder, emit_load(builder, at, address, kind.length), stored, kind.scalar
     )
 
 
@@ -136,7 +136,7 @@ def load_first(at: Pointer, count: types.Integer, kind: Vector) -> Word:
 
     def emit(builder: Builder, address: Value, count: Value, _: Value) -> Value:
         if kind.length == 1:
-            return converted(builder, _load(builder, at, address, 1), stored, kind.scalar)
+            return converted(builder, emit_load(builder, at, address, 1), stored, kind.scalar)
         index = ir.IntType(max(32, 8 * at.scalar.real.size))
         positions = constant(stored.lanes_of(index), *(lane // at.scalar.parts for lane in range(stored.lanes)))
         mask = builder.icmp_signed("<", positions, pick(builder, builder.trunc(count, index), [0] * stored.lanes))
@@ -153,7 +153,7 @@ def gather(at: Pointer, stride: types.Integer, count: types.Integer, kind: Vecto
     """`count` elements, 1 or more, that are `stride` bytes apart, and then copies of the last."""
 
     def emit(builder: Builder, address: Value, stride: Value, count: Value, _: Value) -> Value:
-        elements = [_load(builder, at, each, 1) for each in _strided(builder, address, stride, count, kind.length)]
+        elements = [emit_load(builder, at, each, 1) for each in _strided(builder, address, stride, count, kind.length)]
         value = join(builder, [lane for element in elements for lane in lanes(builder, element)])
         return converted(builder, value, Vector(at.scalar, kind.length), kind.scalar)
 
@@ -163,7 +163,7 @@ def gather(at: Pointer, stride: types.Integer, count: types.Integer, kind: Vecto
 @word
 def store(at: Pointer, x: Vector) -> Word:
     def emit(builder: Builder, address: Value, value: Value) -> None:
-        _store(builder, at, address, x.length, converted(builder, value, x, at.scalar))
+        emit_store(builder, at, address, x.length, converted(builder, value, x, at.scalar))
 
     return types.void, emit
 
@@ -178,7 +178,7 @@ def store_first(at: Pointer, count: types.Integer, x: Vector) -> Word:
             width, wanted = length * at.scalar.parts, cgutils.as_bool_bit(builder, builder.and_(count, I64(length)))
             piece = pick(builder, value, range(width))
             with builder.if_then(wanted):
-                _store(builder, at, address, length, piece)
+                emit_store(builder, at, address, length, piece)
             if length < x.length:
                 value = builder.select(wanted, pick(builder, value, range(width, 2 * width)), piece)
                 address = builder.gep(address, [builder.select(wanted, I64(length * at.scalar.size), I64(0))])
@@ -195,9 +195,37 @@ def scatter(at: Pointer, stride: types.Integer, count: types.Integer, x: Vector)
         value, parts = converted(builder, value, x, at.scalar), at.scalar.parts
         # Last to first, so that the surplus elements, which share the last address, are overwritten.
         for i, each in reversed(list(enumerate(_strided(builder, address, stride, count, x.length)))):
-            _store(builder, at, each, 1, pick(builder, value, range(i * parts, (i + 1) * parts)))
+            emit_store(builder, at, each, 1, pick(builder, value, range(i * parts, (i + 1) * parts)))
 
     return types.void, emit
+
+
+@word
+def copy_async(to: Pointer, source: Pointer, present: types.Integer, size: int) -> Word:
+    """Start filling `size` aligned bytes of local memory: the first `present` from `source`, the rest with zeros."""
+
+    def emit(builder: Builder, to: Value, source: Value, present: Value, _: Value) -> None:
+        call(builder, f"spelled.copy.{size}", ir.VoidType(), to, source, builder.trunc(present, I32))
+
+    return types.void, emit
+
+
+@word
+def commit_copies() -> Word:
+    """Close the work-item's current group of copies."""
+    return types.void, lambda builder: call(builder, "spelled.commit_copies", ir.VoidType())
+
+
+@word
+def await_copies(pending: int) -> Word:
+    """Wait until at most the `pending` latest of the work-item's groups are unfinished."""
+    return types.void, lambda builder, _: call(builder, f"spelled.await_copies.{pending}", ir.VoidType())
+
+
+@word
+def retyped(at: Pointer, kind: Pointer) -> Word:
+    """The same address, as that of other elements."""
+    return kind, lambda builder, address, _: address
 
 
 @word
@@ -209,7 +237,7 @@ def stream(at: Pointer, x: Vector) -> Word:
     """
 
     def emit(builder: Builder, address: Value, value: Value) -> None:
-        written = _store(builder, at, address, x.length, converted(builder, value, x, at.scalar))
+        written = emit_store(builder, at, address, x.length, converted(builder, value, x, at.scalar))
         written.align = x.length * at.scalar.size
         written.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
 

@@ -15,17 +15,20 @@ GLOBAL, LOCAL = 1, 3  # SPIR-V, PTX and AMDGPU number these address spaces alike
 
 
 class Vector(types.Type):
-    """`length` elements in one register. A complex element takes two neighbouring lanes."""
+    """`length` elements in one register. A complex element takes two neighbouring lanes.
 
-    def __init__(self, scalar: Scalar, length: int = 1) -> None:
-        self.scalar, self.length = scalar, length
+    `meaning` tells apart vectors that must not be mixed, such as the fragments of different layouts.
+    """
+
+    def __init__(self, scalar: Scalar, length: int = 1, meaning: Any = None) -> None:
+        self.scalar, self.length, self.meaning = scalar, length, meaning
         self.lanes, self.size = length * scalar.parts, length * scalar.size
-        super().__init__(f"{scalar}x{length}")
+        super().__init__(f"{scalar}x{length}" + (f" {meaning}" if meaning else ""))
 
     @property
     def lane(self) -> ir.Type:
         bits = 8 * self.scalar.real.size
-        if self.scalar.is_integral:
+        if self.scalar.is_integral or self.scalar.name == "bfloat16":  # older LLVM and SPIR-V lack bfloat16
             return ir.IntType(bits)
         return {16: ir.HalfType, 32: ir.FloatType, 64: ir.DoubleType}[bits]()
 
@@ -40,7 +43,7 @@ class Vector(types.Type):
     @property
     def suffix(self) -> str:
         """The type as LLVM spells it in the name of an intrinsic."""
-        lane = f"{'i' if self.scalar.is_integral else 'f'}{8 * self.scalar.real.size}"
+        lane = f"{'i' if isinstance(self.lane, ir.IntType) else 'f'}{8 * self.scalar.real.size}"
         return lane if self.lanes == 1 else f"v{self.lanes}{lane}"
 
 

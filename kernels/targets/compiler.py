@@ -79,7 +79,8 @@ class Compiler:
             if isinstance(answer, str):
                 raise CompileError(f"batchgemm could not compile {spec.source} for {target}:\n{answer}")
             self.compiled += 1
-            cache.write(key, answer)
+            if not spec.is_users:
+                cache.write(key, answer)
             return answer
 
     def _ask(self, spec: KernelSpec, target: str) -> tuple[str, bytes | str]:

@@ -38,31 +38,35 @@ def _import_numba_dpex() -> None:
 
 _import_numba_dpex()
 
-from numba_dpex.core.descriptor import dpex_kernel_target  # noqa: E402
 from numba_dpex.core.pipelines.kernel_compiler import KernelCompiler  # noqa: E402
-from numba_dpex.kernel_api_impl.spirv import spirv_generator  # noqa: E402
-from numba_dpex.kernel_api_impl.spirv.target import LLVM_SPIRV_ARGS, SPIRV_TARGET_NAME  # noqa: E402
-
-_context = dpex_kernel_target.target_context
+from numba_dpex.kernel_api_impl.spirv import codegen, spirv_generator, target  # noqa: E402
 
 
-def _install_new_definitions() -> None:
-    for registry in list(_context._registries):
-        _context.install_registry(registry)
+class _WithoutLibrary:
+    """Leaves out its dpnp functions: no kernel uses them, and typing a `+` against them needs a device."""
+
+    def load_additional_registries(self) -> None:
+        pass
 
 
-# Its own version adds its whole library again on every refresh, which slows each later look-up.
-_context.refresh()
-_context.load_additional_registries = _install_new_definitions
+class _TypingContext(_WithoutLibrary, target.SPIRVTypingContext):
+    pass
 
-front_end = FrontEnd(dpex_kernel_target.typing_context, _context, KernelCompiler)
+
+class _TargetContext(_WithoutLibrary, target.SPIRVTargetContext):
+    pass
+
+
+DATA_LAYOUT = codegen.SPIR_DATA_LAYOUT[64]
+_context = _TargetContext(_TypingContext())
+front_end = FrontEnd(_context.typing_context, _context, KernelCompiler)
 
 
 def as_current_target() -> AbstractContextManager[None]:
-    return target_override(SPIRV_TARGET_NAME)
+    return target_override(target.SPIRV_TARGET_NAME)
 
 
 def translate(module: Any, flags: list[str]) -> bytes:
     """An LLVM module as SPIR-V."""
-    _context.extra_compile_options[LLVM_SPIRV_ARGS] = flags
+    _context.extra_compile_options[target.LLVM_SPIRV_ARGS] = flags
     return bytes(spirv_generator.llvm_to_spirv(_context, module, module.as_bitcode()))

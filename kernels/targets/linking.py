@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import importlib
 import re
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -13,9 +15,25 @@ from numba.core import types
 
 from ..lang.functions import FrontEnd, Lowered
 from ..lang.types import I32, I64, Record
+from ..mma.emulation import emulation
+from ..mma.ops import OPS, Op
 from ..spec import ENTRY_POINT, KernelSpec, word_names
 
 PACKAGE = __name__.rsplit(".", 2)[0]
+
+llvm.set_option("", "-pragma-unroll-threshold=1000000")  # a loop that stays rolled puts its registers in memory
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """All that a target adds to a kernel."""
+
+    triple: str
+    data_layout: str
+    convention: str  # of the entry point
+    words: str  # LLVM IR that defines the `spelled.*` functions
+    ops: tuple[Op, ...] = ()  # its matrix instructions; any other is emulated
+    instruction: Callable[[Op], str] = emulation
 
 
 @cache
@@ -32,6 +50,8 @@ def _entry_point(spec: KernelSpec, front_end: FrontEnd, kernel: Lowered, convent
     entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [block.as_pointer()]), ENTRY_POINT)
     entry.calling_convention = convention
     entry.args[0].add_attribute("byval")
+    if spec.sub_group_size:
+        entry.set_metadata("intel_reqd_sub_group_size", module.add_metadata([I32(spec.sub_group_size)]))
     builder = ir.IRBuilder(entry.append_basic_block())
     record = builder.alloca(block)
     for index, name in enumerate(names):
@@ -44,12 +64,17 @@ def _entry_point(spec: KernelSpec, front_end: FrontEnd, kernel: Lowered, convent
     return module
 
 
-def link(spec: KernelSpec, front_end: FrontEnd, convention: str, spelling: str) -> llvm.ModuleRef:
+def link(spec: KernelSpec, front_end: FrontEnd, target: Spelling) -> llvm.ModuleRef:
     kernel = front_end.lower(_kernel(spec.source, spec.parameters), (Record(spec.record),))
-    module = llvm.parse_assembly(str(_entry_point(spec, front_end, kernel, convention)))
-    for text in [*(function.text for function in dict.fromkeys(kernel.with_callees())), spelling]:
-        part = llvm.parse_assembly(text)
-        part.triple, part.data_layout = module.triple, module.data_layout
+    texts = [str(_entry_point(spec, front_end, kernel, target.convention))]
+    texts += [function.text for function in dict.fromkeys(kernel.with_callees())]
+    called = set(re.findall(r"spelled\.mma\.([\w.]+)", "".join(texts)))
+    for op in (op for op in OPS if op.name in called):
+        texts.append(target.instruction(op) if op in target.ops and not spec.emulated else emulation(op))
+    module, *parts = map(llvm.parse_assembly, [*texts, target.words])
+    for part in module, *parts:
+        part.triple, part.data_layout = target.triple, target.data_layout
+    for part in parts:
         module.link_in(part)
     for symbol in [*module.functions, *module.global_variables]:
         if not symbol.is_declaration and symbol.name != ENTRY_POINT:
@@ -59,8 +84,15 @@ def link(spec: KernelSpec, front_end: FrontEnd, convention: str, spelling: str) 
     return module
 
 
-def optimise(module: llvm.ModuleRef) -> llvm.ModuleRef:
+def optimise(module: llvm.ModuleRef, machine: Any = None) -> llvm.ModuleRef:
     """Inline everything, fold the constants, and unroll the loops that ask for it and no others."""
+    # Both run twice, since unrolling one loop can make the count of another constant.
+    (_run_old_pass_manager if hasattr(llvm, "PassManagerBuilder") else _run_new_pass_manager)(module, machine)
+    # A hint that is left is on a loop with a run-time count, which a driver would unroll in part, to no gain.
+    return llvm.parse_assembly(re.sub(r", !llvm\.loop !\d+", "", str(module)))
+
+
+def _run_old_pass_manager(module: llvm.ModuleRef, _: Any) -> None:
     passes = llvm.ModulePassManager()
     passes.add_sroa_pass()
     passes.add_cfg_simplification_pass()
@@ -72,8 +104,14 @@ def optimise(module: llvm.ModuleRef) -> llvm.ModuleRef:
     standard = llvm.PassManagerBuilder()
     standard.opt_level, standard.disable_unroll_loops = 1, True
     standard.loop_vectorize = standard.slp_vectorize = False
-    for _ in range(2):  # unrolling one loop can make the count of another constant
+    for _ in range(2):
         standard.populate(passes)
     passes.run(module)
-    # A hint that is left is on a loop with a run-time count, which a driver would unroll in part, to no gain.
-    return llvm.parse_assembly(re.sub(r", !llvm\.loop !\d+", "", str(module)))
+
+
+def _run_new_pass_manager(module: llvm.ModuleRef, machine: Any) -> None:
+    tuning = llvm.create_pipeline_tuning_options(speed_level=2)
+    tuning.loop_unrolling = tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_interleaving = False
+    for _ in range(2):
+        builder = llvm.create_pass_builder(machine, tuning)
+        builder.getModulePassManager().run(module, builder)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import importlib
 import sys
 import traceback
 from contextlib import suppress
@@ -14,7 +13,13 @@ from . import cache
 
 
 def compile_kernel(spec: KernelSpec, target: str) -> bytes:
-    return bytes(importlib.import_module(f"{__package__}.{target}").compile_kernel(spec))
+    if target == "spirv":
+        from . import spirv
+
+        return spirv.compile_kernel(spec)
+    from . import ptx
+
+    return ptx.compile_kernel(spec, target)
 
 
 def serve(connection: Connection) -> None:

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from ..spec import KernelSpec
 from . import dpex
-from .linking import link, optimise
+from .linking import Spelling, link, optimise
+from .portable import PLAIN_COPIES, TO_BFLOAT16
 
 # Ids come from calls: Intel's GPU compiler crashes on loads from SPIR-V's built-in variables.
-# The prefetch and the fence are LLVM's own, which the CPU runtime compiles; only CPU kernels use them.
-SPELLING = """
+_WORDS = """
 declare spir_func i64 @_Z12get_group_idj(i32) nounwind readnone
 declare spir_func i64 @_Z12get_local_idj(i32) nounwind readnone
-declare spir_func void @_Z7barrierj(i32) convergent
-declare void @llvm.prefetch.p1i8(i8 addrspace(1)*, i32, i32, i32)
-declare void @llvm.x86.sse.sfence()
+declare spir_func i32 @_Z22get_sub_group_local_idv() nounwind readnone
+declare spir_func i32 @_Z17sub_group_shufflejj(i32, i32) convergent
+declare spir_func void @_Z22__spirv_ControlBarrieriii(i32, i32, i32) convergent
 
 define i64 @spelled.group_id() alwaysinline {
     %id = call spir_func i64 @_Z12get_group_idj(i32 0)
@@ -25,9 +25,25 @@ define i64 @spelled.local_id() alwaysinline {
     ret i64 %small
 }
 define void @spelled.barrier() alwaysinline convergent {
-    call spir_func void @_Z7barrierj(i32 1)
+    call spir_func void @_Z22__spirv_ControlBarrieriii(i32 2, i32 2, i32 272)  ; work-group scope, local memory
     ret void
 }
+define i64 @spelled.lane_id() alwaysinline {
+    %id = call spir_func i32 @_Z22get_sub_group_local_idv()
+    %wide = zext i32 %id to i64
+    ret i64 %wide
+}
+define i32 @spelled.shuffle(i32 %value, i32 %lane) alwaysinline convergent {
+    %theirs = call spir_func i32 @_Z17sub_group_shufflejj(i32 %value, i32 %lane)
+    ret i32 %theirs
+}
+"""
+
+# These are LLVM's own, which the translator passes through and the CPU runtime compiles.
+_CPU_WORDS = """
+declare void @llvm.prefetch.p1i8(i8 addrspace(1)*, i32, i32, i32)
+declare void @llvm.x86.sse.sfence()
+
 define void @spelled.prefetch(i64 %address) alwaysinline {
     %line = inttoptr i64 %address to i8 addrspace(1)*
     call void @llvm.prefetch.p1i8(i8 addrspace(1)* %line, i32 0, i32 2, i32 1)
@@ -38,13 +54,16 @@ define void @spelled.stream_fence() alwaysinline {
     ret void
 }
 """
+_GPU_WORDS = PLAIN_COPIES + "define void @spelled.prefetch(i64 %address) alwaysinline { ret void }"
 
-# A work-group of one is a CPU kernel. Its selects of whole vectors need SPIR-V 1.4; older GPU drivers stop at 1.2.
+# A CPU kernel's selects of whole vectors need SPIR-V 1.4. Older GPU drivers stop at 1.2.
 _CPU_FLAGS = ["--spirv-allow-unknown-intrinsics=llvm.prefetch,llvm.masked.load,llvm.x86.sse.sfence"]
 _GPU_FLAGS = ["--spirv-max-version=1.2"]
 
 
 def compile_kernel(spec: KernelSpec) -> bytes:
+    words, flags = (_CPU_WORDS, _CPU_FLAGS) if spec.group_size == 1 else (_GPU_WORDS, _GPU_FLAGS)
+    spelling = Spelling("spir64-unknown-unknown", dpex.DATA_LAYOUT, "spir_kernel", _WORDS + TO_BFLOAT16 + words)
     with dpex.as_current_target():
-        module = link(spec, dpex.front_end, "spir_kernel", SPELLING)
-    return dpex.translate(optimise(module), _CPU_FLAGS if spec.group_size == 1 else _GPU_FLAGS)
+        module = link(spec, dpex.front_end, spelling)
+    return dpex.translate(optimise(module), flags)

@@ -1,0 +1,35 @@
+"""CuPy arrays, ordered on CuPy's current stream."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cupy
+import numpy as np
+
+from ..backends.cuda import context_of
+from .operand import ArrayKind, Form, Operand, alignment
+
+
+class CupyArrays(ArrayKind):
+    name = "a CuPy array"
+
+    def read(self, array: Any) -> Operand:
+        address, ordinal, dtype = array.data.ptr, array.data.device_id, array.dtype
+        form = Form(array.shape, array.strides, dtype, alignment(address, dtype.itemsize))
+        return Operand(array, address, form, 0, self, context_of(ordinal), cupy.cuda.get_current_stream(ordinal).ptr)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:
+        with peers[0].array.device:
+            return cupy.empty(shape, dtype)
+
+    def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
+        with peer.array.device:
+            return cupy.asarray(values)
+
+    def copy(self, to: Any, source: Any) -> bool:
+        with to.device:
+            return super().copy(to, source)
+
+
+KINDS = {cupy.ndarray: CupyArrays()}

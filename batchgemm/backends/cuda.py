@@ -1,0 +1,146 @@
+"""The CUDA back end. It works in each GPU's primary context, which the array libraries share."""
+
+from __future__ import annotations
+
+import ctypes
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from ctypes import byref, c_char_p, c_int, c_void_p
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+from batchgemm_kernels.mma.ops import ARCHITECTURES
+from batchgemm_kernels.spec import ENTRY_POINT, KernelSpec
+from batchgemm_kernels.targets import cache as disk
+from batchgemm_kernels.targets.compiler import compiler
+
+from . import cuda_driver as driver
+from .base import Device
+
+if TYPE_CHECKING:
+    from ..arrays.operand import Operand
+
+LEGACY_STREAM = 1
+
+
+def devices() -> list[Device]:
+    try:
+        count = driver.ask("cuDeviceGetCount", c_int).value
+    except driver.NoDriverError:
+        return []
+    return [device for ordinal in range(count) if (device := _describe(ordinal)).architecture]
+
+
+def _attribute(ordinal: int, number: int) -> int:
+    return int(driver.ask("cuDeviceGetAttribute", c_int, number, driver.ask("cuDeviceGet", c_int, ordinal)).value)
+
+
+def _capability(ordinal: int) -> int:
+    return 10 * _attribute(ordinal, driver.MAJOR) + _attribute(ordinal, driver.MINOR)
+
+
+def _describe(ordinal: int) -> Device:
+    name = ctypes.create_string_buffer(256)
+    driver.call("cuDeviceGetName", name, len(name), driver.ask("cuDeviceGet", c_int, ordinal))
+    reached = [each for each in ARCHITECTURES if int(each.removeprefix("sm_")) <= _capability(ordinal)]
+    return Device(
+        name=name.value.decode(),
+        id=f"cuda:{ordinal}",
+        kind="gpu",
+        has_float64=True,
+        compute_units=_attribute(ordinal, driver.MULTIPROCESSORS),
+        max_group_size=_attribute(ordinal, driver.MAX_THREADS_PER_BLOCK),
+        local_memory_size=_attribute(ordinal, driver.MAX_SHARED_MEMORY_OPT_IN),
+        architecture=reached[-1] if reached else "",
+    )
+
+
+class CudaContext:
+    def __init__(self, ordinal: int) -> None:
+        self.device, self.ordinal = _describe(ordinal), ordinal
+        if not self.device.architecture:
+            raise ValueError(f"batchgemm cannot run on {self.device}: it needs compute capability 7.0 or later")
+        self._handle = driver.ask("cuDevicePrimaryCtxRetain", c_void_p, driver.ask("cuDeviceGet", c_int, ordinal))
+        self._assembler = f"cubin {_capability(ordinal)} {driver.ask('cuDriverGetVersion', c_int).value}"
+        self._current, self._launch = driver.library().cuCtxGetCurrent, driver.library().cuLaunchKernel
+        # A module is never unloaded, since a captured graph may still name its kernel.
+        self._kernels: dict[KernelSpec, tuple[c_void_p, int]] = {}
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        driver.call("cuCtxPushCurrent_v2", self._handle)
+        try:
+            yield
+        finally:
+            driver.ask("cuCtxPopCurrent_v2", c_void_p)
+
+    def _cubin(self, spec: KernelSpec) -> bytes:
+        key = disk.key(spec, self._assembler)
+        if (cubin := disk.read(key)) is None:
+            cubin = driver.assemble(compiler.binary(spec, self.device.architecture))
+            if not spec.is_users:
+                disk.write(key, cubin)
+        return cubin
+
+    def load(self, spec: KernelSpec) -> tuple[c_void_p, int]:
+        with self._lock, self.current():
+            if spec not in self._kernels:
+                module = driver.ask("cuModuleLoadData", c_void_p, self._cubin(spec))
+                function = driver.ask("cuModuleGetFunction", c_void_p, module, ENTRY_POINT.encode())
+                driver.call("cuFuncSetAttribute", function, driver.MAX_DYNAMIC_SHARED_SIZE, spec.local_size)
+                self._kernels[spec] = function, spec.local_size
+            return self._kernels[spec]
+
+    def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
+        """CuPy and PyTorch free memory in the order of its stream, so their operands need no holding."""
+        stream = operands[0].queue
+        self.launch_on(stream, kernel, groups, group_size, record)
+        if operands[0].kind.needs_waiting:
+            self.wait(stream)
+
+    def launch_on(self, stream: int, kernel: Any, groups: int, group_size: int, record: bytes) -> None:
+        active = c_void_p()
+        self._current(byref(active))
+        arguments = (
+            kernel[0],
+            groups,
+            1,
+            1,
+            group_size,
+            1,
+            1,
+            kernel[1],
+            c_void_p(stream),
+            byref(c_char_p(record)),
+            None,
+        )
+        if active.value == self._handle.value:
+            status = self._launch(*arguments)
+        else:  # the operands are on another GPU than the caller's current one
+            with self.current():
+                status = self._launch(*arguments)
+        if status:
+            driver.fail("cuLaunchKernel", status)
+
+    def wait(self, stream: int) -> None:
+        with self.current():
+            driver.call("cuStreamSynchronize", c_void_p(stream))
+
+
+context_of = cache(CudaContext)
+
+
+class PluginContext:
+    """A SYCL device on the CUDA plugin, which refuses SPIR-V and hides its streams: so we wait before and after."""
+
+    def __init__(self, any_address: int) -> None:
+        self._cuda = context_of(driver.ordinal_of(any_address))
+        self.device, self.load = self._cuda.device, self._cuda.load
+
+    def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
+        for queue in {operand.queue for operand in operands}:
+            queue.wait()
+        self._cuda.launch_on(LEGACY_STREAM, kernel, groups, group_size, record)
+        self._cuda.wait(LEGACY_STREAM)

@@ -1,0 +1,120 @@
+"""For your own kernels: the vocabulary, and the fragment type. Importing this module imports Numba.
+
+See docs/kernels.md.
+"""
+
+from __future__ import annotations
+
+import functools
+import numbers
+import operator
+import struct
+from collections.abc import Callable
+from typing import Any
+
+from batchgemm_kernels import user
+from batchgemm_kernels.lang import barrier, group_id, lane_id, local_id, unrolled
+from batchgemm_kernels.lang.numbers import local_array, shuffle
+from batchgemm_kernels.mma.fragment import (
+    WAVE,
+    Fragment,
+    change_major,
+    clear,
+    column_sums,
+    convert,
+    element,
+    holder,
+    load,
+    mma,
+    position,
+    store,
+    transposed,
+)
+from batchgemm_kernels.scalars import Scalar
+from batchgemm_kernels.spec import KernelSpec
+
+from .arrays import read_arrays
+from .arrays.operand import Operand, row_major_strides
+from .planning.request import scalar_of
+
+__all__ = [
+    "Fragment",
+    "barrier",
+    "change_major",
+    "clear",
+    "column_sums",
+    "convert",
+    "element",
+    "function",
+    "group_id",
+    "holder",
+    "kernel",
+    "lane_id",
+    "load",
+    "local_array",
+    "local_id",
+    "mma",
+    "position",
+    "shuffle",
+    "store",
+    "transposed",
+    "unrolled",
+]
+
+_MOST_ITEMS = 2**31 - 1
+
+
+def function(python: Callable[..., Any]) -> Any:
+    """Let kernels call a function, with positional arguments."""
+    return user.Function(python)
+
+
+def kernel(python: Callable[..., None]) -> Callable[..., None]:
+    """Make a kernel of a function whose arguments are contiguous arrays of real numbers, and integers.
+
+    Call it as ``f(*arguments, groups=n, group_size=32)``. It is compiled for each set of argument types, with the
+    values that its globals have at its first call. It sees an array as flat, and checks no index.
+    """
+    name, source = python.__name__, []
+
+    def launch(*arguments: Any, groups: int, group_size: int = WAVE) -> None:
+        count = python.__code__.co_argcount
+        if len(arguments) != count or count > user.MOST_ARGUMENTS:
+            raise TypeError(
+                f"{name} takes {count} arguments, of at most {user.MOST_ARGUMENTS}; it got {len(arguments)}"
+            )
+        given = dict(zip(python.__code__.co_varnames, arguments, strict=False))
+        arrays = read_arrays(
+            name, {key: value for key, value in given.items() if not isinstance(value, numbers.Integral)}
+        )
+        if not arrays:
+            raise TypeError(f"{name} needs an array among its arguments, to know its device")
+        context = next(iter(arrays.values())).context
+        if operator.index(group_size) % WAVE or not 0 < group_size <= min(context.device.max_group_size, 1024):
+            raise ValueError(f"{name}: group_size must be a multiple of {WAVE} up to 1024 that the device allows")
+        if not 0 <= operator.index(groups) * group_size <= _MOST_ITEMS:
+            raise ValueError(f"{name}: groups * group_size must be from 0 to {_MOST_ITEMS}")
+        scalars = tuple(_element_type(name, key, arrays[key]) if key in arrays else None for key in given)
+        source[:] = source or [user.pickled(python)]
+        spec = KernelSpec(
+            "user:user_kernel", (source[0], scalars), user.UserArguments, group_size, sub_group_size=WAVE, is_users=True
+        )
+        words = [arrays[key].address if key in arrays else int(value) for key, value in given.items()]
+        record = struct.pack(f"<{count}q", *words).ljust(8 * user.MOST_ARGUMENTS, b"\0")
+        if groups:
+            context.launch(context.load(spec), int(groups), int(group_size), record, list(arrays.values()))
+
+    return functools.wraps(python)(launch)
+
+
+def _element_type(routine: str, name: str, operand: Operand) -> Scalar:
+    form = operand.form
+    scalar = scalar_of(routine, name, form.dtype)
+    if scalar.is_complex or form.negative:
+        raise TypeError(f"{routine}: {name} must hold plain real numbers. View a complex array as pairs of them.")
+    dense = row_major_strides(form.shape, scalar.size)
+    if form.alignment < scalar.size or any(
+        n > 1 and x != y for n, x, y in zip(form.shape, form.strides, dense, strict=True)
+    ):
+        raise ValueError(f"{routine}: {name} must be contiguous, row-major and aligned")
+    return scalar

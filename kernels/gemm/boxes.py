@@ -1,0 +1,167 @@
+"""A work-group's moves between global and local memory. Neighbouring items move neighbouring chunks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+from ..lang import (
+    Pointer,
+    Record,
+    Vector,
+    convert,
+    copy_async,
+    device,
+    load,
+    local_id,
+    maximum,
+    minimum,
+    pointer,
+    prefetch,
+    registers,
+    split,
+    store,
+    unrolled,
+    zero,
+)
+from ..scalars import Scalar
+from .arguments import Types
+from .common import as_c_is_meant, plus_beta_times, times_alpha
+from .mma_table import Box
+
+Triple = tuple[int, int, int]  # for members, lines, and elements of a line
+
+
+@device
+def _offset(place: Triple, strides: Triple) -> int:
+    return place[0] * strides[0] + place[1] * strides[1] + place[2] * strides[2]
+
+
+def _walker(box: Box, items: int) -> tuple[int, Callable[..., tuple[Triple, int]]]:
+    """The number of turns, and `chunk_of(turn, exist)`: an item's chunk, and how many of its elements exist.
+
+    That count is -1 for an item that has no chunk in a turn.
+    """
+    chunk, flat, whole = box.chunk, box.flat, box.lines * box.length
+    members, lines, length = (1, 1, box.members * whole) if flat else (box.members, box.lines, box.length)
+    chunks = -(-length // chunk)
+    along = min(chunks, items)
+    down = min(lines, items // along)
+    deep = min(members, items // (along * down))
+    turns_along, turns_down, turns_deep = -(-chunks // along), -(-lines // down), -(-members // deep)
+    all_busy = (turns_along * along, turns_down * down, turns_deep * deep, along * down * deep) == (
+        chunks,
+        lines,
+        members,
+        items,
+    )
+
+    @device
+    def chunk_of(turn: int, exist: Triple) -> tuple[Triple, int]:
+        rest, x = split(split(local_id(), items)[1], along)
+        z, y = split(rest, down)
+        rest, turn_along = split(turn, turns_along)
+        turn_deep, turn_down = split(rest, turns_down)
+        member, line, first = turn_deep * deep + z, turn_down * down + y, (turn_along * along + x) * chunk
+        if flat:
+            count = minimum(maximum(exist[0] * whole - first, 0), chunk)
+        else:
+            count = minimum(maximum(exist[2] - first, 0), chunk) if (member < exist[0]) & (line < exist[1]) else 0
+        is_busy = all_busy | ((z < deep) & (member < members) & (line < lines) & (first < length))
+        return (member, line, first), count if is_busy else -1
+
+    return turns_along * turns_down * turns_deep, chunk_of
+
+
+@cache
+def stager(box: Box, scalar: Scalar, items: int) -> Callable[..., None]:
+    (turns, chunk_of), size = _walker(box, items), scalar.size
+    source, chunk, chunk_size = Pointer(scalar, aligned=True), Vector(scalar, box.chunk), box.chunk * size
+    pitches, along_k, flat, members = (box.member_pitch, box.pitch, size), box.along_k, box.flat, box.members
+    is_contiguous = box.chunk > 1 or flat
+
+    @device
+    def move_async(to: Pointer, at: Pointer, count: int) -> None:
+        copy_async(to, at, count * size, chunk_size)
+
+    @device
+    def move_one(to: Pointer, at: Pointer, count: int) -> None:
+        store(to, load(at, chunk) if count else zero(chunk))
+
+    move = move_async if chunk_size >= 4 else move_one
+
+    @device
+    def stage(to: Pointer, start: int, strides: Triple, exist: Triple) -> None:
+        """Start copying a box, with zeros for what does not exist. Triples are for members, m or n, and K."""
+        if not along_k:
+            strides, exist = (strides[0], strides[2], strides[1]), (exist[0], exist[2], exist[1])
+        strides = strides[0], strides[1], size if is_contiguous else strides[2]
+        exist = minimum(exist[0], members), exist[1], exist[2]
+        for turn in unrolled(turns):
+            place, count = chunk_of(turn, exist)
+            if count >= 0:
+                move(to + _offset(place, pitches), pointer(start + _offset(place, strides), source), count)
+
+    return stage
+
+
+@cache
+def writer(box: Box, types: Types, items: int) -> tuple[Callable[..., None], Callable[..., None]]:
+    """`expect(args, c, exist)`, which starts c on its way, and `write(args, sums, c, out, exist)`."""
+    (turns, chunk_of), scalar, length = _walker(box, items), types.accumulator, box.chunk
+    chunk, one, result = Vector(scalar, length), Vector(scalar), Vector(types.result)
+    c_pointer, out_pointer = Pointer(types.c, aligned=True), Pointer(types.out, aligned=True)
+    pitches, size, c_size, out_size = (
+        (box.member_pitch, box.pitch, scalar.size),
+        scalar.size,
+        types.c.size,
+        types.out.size,
+    )
+    is_contiguous, together = length > 1 or box.flat, min(turns, 8)
+
+    @device
+    def address(start: int, strides: Record, itemsize: int, place: Triple) -> int:
+        return start + _offset(place, (strides.inner, strides.row, itemsize if is_contiguous else strides.col))
+
+    @device
+    def expect(args: Record, c: int, exist: Triple) -> None:
+        for turn in unrolled(turns):
+            place, count = chunk_of(turn, exist)
+            if count > 0:
+                prefetch(address(c, args.product.c, c_size, place))
+
+    @device
+    def finish(args: Record, total: Vector, old: Vector, to: Pointer, kind: Vector) -> None:
+        value = times_alpha(args, total, kind)
+        if args.product.reads_c:
+            value = plus_beta_times(args, value, as_c_is_meant(args, old, kind), kind)
+        store(to, convert(value, result))
+
+    @device
+    def write_part(args: Record, sums: Pointer, c: Pointer, out: Pointer, count: int) -> None:
+        for i in range(count):
+            old = load(c + i * c_size, one) if args.product.reads_c else zero(one)
+            finish(args, load(sums + i * size, one), old, out + i * out_size, one)
+
+    @device
+    def write(args: Record, sums: Pointer, c: int, out: int, exist: Triple) -> None:
+        product, old = args.product, registers(chunk, together)
+        for batch in unrolled((turns + together - 1) // together):
+            taken = minimum(together, turns - batch * together)
+            for turn in unrolled(taken):  # several loads at once: out may be c, so none could pass a store
+                place, count = chunk_of(batch * together + turn, exist)
+                old[turn] = zero(chunk)
+                if product.reads_c and count == length:
+                    old[turn] = load(pointer(address(c, product.c, c_size, place), c_pointer), chunk)
+            for turn in unrolled(taken):
+                place, count = chunk_of(batch * together + turn, exist)
+                total, to = (
+                    sums + _offset(place, pitches),
+                    pointer(address(out, product.out, out_size, place), out_pointer),
+                )
+                if count == length:
+                    finish(args, load(total, chunk), old[turn], to, chunk)
+                elif length > 1 and count > 0:
+                    write_part(args, total, pointer(address(c, product.c, c_size, place), c_pointer), to, count)
+
+    return expect, write

@@ -1,0 +1,136 @@
+"""The kernel over the Mma layer. A work-group takes one tile of each of several members.
+
+Slices of A and B stream into local memory as they are, several ahead of their use. Teams multiply them, on the matrix
+engine or with plain FMA. The sums return through local memory, so that c and out move in whole chunks too.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..lang import (
+    LOCAL,
+    Pointer,
+    Record,
+    Registers,
+    Vector,
+    await_copies,
+    barrier,
+    commit_copies,
+    device,
+    group_id,
+    local_id,
+    local_memory,
+    registers,
+    retyped,
+    split,
+    unrolled,
+    zero,
+)
+from ..mma.block import accumulator_storer, block_mma, operand_loader
+from .arguments import Types
+from .boxes import Triple, stager, writer
+from .common import corners, locate_members
+from .mma_table import Box, Fitted
+
+_NO_LIMIT = 1 << 20
+
+
+def _strides(box: Box, size: int) -> tuple[int, int]:
+    """Bytes along m or n, and along K."""
+    return (box.pitch, size) if box.along_k else (size, box.pitch)
+
+
+def _team_product(types: Types, fit: Fitted) -> tuple[Callable[..., None], Callable[..., None]]:
+    """`multiply(args, sums, sa, sb)` over one staged slice, and `put_down(sums, local)`."""
+    row, tiling, parts = fit.row, fit.tiling, types.accumulator.parts
+    op, step, steps = tiling.op, tiling.k, row.depth // tiling.k
+    wave, (teams_m, teams_n), (team_m, team_n), members = op.wave, row.teams, row.team, row.members
+    real, scalar = Vector(op.operand), types.accumulator if parts == 2 else op.operand
+    (a_outer, a_k), (b_outer, b_k) = _strides(fit.a, types.a.size), _strides(fit.b, types.b.size)
+    a_member, b_member = (box.member_pitch * (box.members > 1) for box in (fit.a, fit.b))  # one copy if broadcast
+    in_a, in_b = (parts * tiling.operand_registers(axis) for axis in "mn")
+    load_a = operand_loader(tiling, "m", scalar, (a_outer, a_k), fit.a.along_k, fit.a.width)
+    load_b = operand_loader(tiling, "n", scalar, (b_outer, b_k), fit.b.along_k, fit.b.width)
+    mma, store_sums = block_mma(tiling, parts == 2), accumulator_storer(tiling, fit.out.pitch, fit.out.width)
+    out_member, out_pitch, out_size = fit.out.member_pitch, fit.out.pitch, types.accumulator.size
+    rows, cols = (fit.out.lines, fit.out.length) if fit.out.flat else (_NO_LIMIT, _NO_LIMIT)
+
+    @device
+    def my_place() -> tuple[int, int, int, int]:
+        """The work-item's member, its team's first row and column, and its lane."""
+        team, lane = split(local_id(), wave)
+        rest, across = split(team, teams_n)
+        member, down = split(rest, teams_m)
+        return member if members > 1 else 0, down * team_m, across * team_n, lane
+
+    @device
+    def multiply(args: Record, sums: Registers, sa: Pointer, sb: Pointer) -> None:
+        member, i, j, lane = my_place()
+        a, b = registers(real, in_a), registers(real, in_b)
+        for each in unrolled(steps):
+            load_a(a, sa + (member * a_member + i * a_outer + each * step * a_k), lane)
+            load_b(b, sb + (member * b_member + j * b_outer + each * step * b_k), lane)
+            mma(sums, a, b, args.product.conjugate_a, args.product.conjugate_b)
+
+    @device
+    def put_down(sums: Registers, local: Pointer) -> None:
+        member, i, j, lane = my_place()
+        store_sums(local + (member * out_member + i * out_pitch + j * out_size), sums, lane, rows - i, cols - j)
+
+    return multiply, put_down
+
+
+def mma_tile_gemm(types: Types, fit: Fitted) -> Callable[[Record], None]:
+    row, items, local_size = fit.row, fit.group_size, fit.local_size
+    tile_m, tile_n, depth, stages, ahead, most = row.m, row.n, row.depth, row.stages, row.stages - 1, row.members
+    a_size, stage_size = fit.a.size, fit.a.size + fit.b.size
+    local_a, local_b, local_sums = (
+        Pointer(each, LOCAL, aligned=True) for each in (types.a, types.b, types.accumulator)
+    )
+    real, in_c = Vector(types.accumulator.real), types.accumulator.parts * fit.tiling.accumulator_registers
+    stage_a, stage_b = stager(fit.a, types.a, items), stager(fit.b, types.b, items)
+    (multiply, put_down), (expect_c, write) = _team_product(types, fit), writer(fit.out, types, items)
+
+    @device
+    def stage(args: Record, local: Pointer, a: int, b: int, exist: Triple, k0: int) -> None:
+        (members, rows, cols), sa, sb = exist, args.product.a, args.product.b
+        left = args.product.k - k0
+        if left > 0:
+            there = left if args.edges.k else depth
+            stage_a(retyped(local, local_a), a + k0 * sa.col, (sa.inner, sa.row, sa.col), (members, rows, there))
+            stage_b(
+                retyped(local + a_size, local_b), b + k0 * sb.row, (sb.inner, sb.col, sb.row), (members, cols, there)
+            )
+        commit_copies()
+
+    def kernel(args: Record) -> None:
+        product = args.product
+        local, sums = local_memory(local_sums, local_size), registers(real, in_c)
+        for turn in unrolled(args.work.units_per_group):  # nearly always one; a loop would hold addresses in registers
+            unit = group_id() * args.work.units_per_group + turn
+            if unit >= args.work.units:
+                break
+            first, row, col, members = locate_members(args, unit, most)
+            a, b, c, out = corners(args, first, row, col)
+            exist = members, product.m - row if args.edges.m else tile_m, product.n - col if args.edges.n else tile_n
+            for slot in unrolled(in_c):
+                sums[slot] = zero(real)
+            for each in unrolled(ahead):
+                stage(args, local + each * stage_size, a, b, exist, each * depth)
+            if product.reads_c:
+                expect_c(args, c, exist)
+            oldest, free = 0, ahead * stage_size
+            for k0 in range(0, product.k, depth):
+                stage(args, local + free, a, b, exist, k0 + ahead * depth)
+                await_copies(ahead)
+                barrier()
+                multiply(args, sums, retyped(local + oldest, local_a), retyped(local + (oldest + a_size), local_b))
+                barrier()
+                oldest, free = oldest + stage_size if oldest < (stages - 1) * stage_size else 0, oldest
+            put_down(sums, local)
+            barrier()
+            write(args, local, c, out, exist)
+            barrier()
+
+    return kernel

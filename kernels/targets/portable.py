@@ -1,0 +1,58 @@
+"""Spellings in plain LLVM IR, for targets that have no instruction for a word."""
+
+COPY_SIZES = (4, 8, 16)
+MOST_PENDING_COPIES = 4
+
+# Rounds to nearest, ties to even. NaN is kept apart, since the carry could make it infinite or zero.
+TO_BFLOAT16 = """
+define i16 @spelled.to_bfloat16(float %x) alwaysinline {
+    %bits = bitcast float %x to i32
+    %high = lshr i32 %bits, 16
+    %odd = and i32 %high, 1
+    %half = add i32 %odd, 32767
+    %sum = add i32 %bits, %half
+    %rounded = lshr i32 %sum, 16
+    %nan = fcmp uno float %x, %x
+    %chosen = select i1 %nan, i32 32767, i32 %rounded
+    %result = trunc i32 %chosen to i16
+    ret i16 %result
+}
+"""
+
+
+def _plain_copy(size: int) -> str:
+    chunk = {4: "i32", 8: "<2 x i32>", 16: "<4 x i32>"}[size]
+    return f"""
+define void @spelled.copy.{size}(i8 addrspace(3)* %to, i8 addrspace(1)* %from, i32 %present) alwaysinline {{
+    %to.chunk = bitcast i8 addrspace(3)* %to to {chunk} addrspace(3)*
+    %is.whole = icmp eq i32 %present, {size}
+    br i1 %is.whole, label %whole, label %part
+whole:
+    %from.chunk = bitcast i8 addrspace(1)* %from to {chunk} addrspace(1)*
+    %value = load {chunk}, {chunk} addrspace(1)* %from.chunk, align {size}
+    store {chunk} %value, {chunk} addrspace(3)* %to.chunk, align {size}
+    br label %done
+part:
+    store {chunk} zeroinitializer, {chunk} addrspace(3)* %to.chunk, align {size}
+    br label %test
+test:
+    %i = phi i32 [0, %part], [%next, %byte]
+    %more = icmp slt i32 %i, %present
+    br i1 %more, label %byte, label %done
+byte:
+    %source = getelementptr i8, i8 addrspace(1)* %from, i32 %i
+    %target = getelementptr i8, i8 addrspace(3)* %to, i32 %i
+    %one = load volatile i8, i8 addrspace(1)* %source
+    store i8 %one, i8 addrspace(3)* %target
+    %next = add i32 %i, 1
+    br label %test
+done:
+    ret void
+}}"""
+
+
+# A copy that ends before it returns leaves nothing to wait for.
+PLAIN_COPIES = "".join(map(_plain_copy, COPY_SIZES)) + "".join(
+    f"\ndefine void @spelled.{name}() alwaysinline {{ ret void }}"
+    for name in ("commit_copies", *(f"await_copies.{pending}" for pending in range(MOST_PENDING_COPIES + 1)))
+)

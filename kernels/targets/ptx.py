@@ -1,0 +1,134 @@
+"""The PTX target, for NVIDIA GPUs. Plain Numba lowers the kernel, and LLVM's own back end emits it."""
+
+from __future__ import annotations
+
+import itertools
+import re
+
+import llvmlite.binding as llvm
+from llvmlite import ir
+from numba.core.compiler import Compiler
+from numba.core.registry import cpu_target
+
+from ..lang.emit import join, lanes
+from ..lang.functions import FrontEnd
+from ..lang.types import I32
+from ..mma.emulation import define
+from ..mma.ops import Op, ops_of
+from ..spec import KernelSpec
+from .linking import Spelling, link, optimise
+from .portable import COPY_SIZES, MOST_PENDING_COPIES, PLAIN_COPIES, TO_BFLOAT16
+
+TRIPLE = "nvptx64-nvidia-cuda"
+
+_WORDS = """
+declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
+declare i32 @llvm.nvvm.shfl.sync.idx.i32(i32, i32, i32, i32)
+
+define i64 @spelled.group_id() alwaysinline {
+    %id = call i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
+    %wide = zext i32 %id to i64
+    ret i64 %wide
+}
+define i64 @spelled.local_id() alwaysinline {
+    %id = call i32 @llvm.nvvm.read.ptx.sreg.tid.x(), !range !{i32 0, i32 1024}
+    %wide = zext i32 %id to i64
+    ret i64 %wide
+}
+define i64 @spelled.lane_id() alwaysinline {
+    %id = call i64 @spelled.local_id()
+    %lane = and i64 %id, 31
+    ret i64 %lane
+}
+define void @spelled.barrier() alwaysinline convergent {
+    call void asm sideeffect "bar.sync 0;", "~{memory}"() convergent
+    ret void
+}
+define i32 @spelled.shuffle(i32 %value, i32 %lane) alwaysinline convergent {
+    %theirs = call i32 @llvm.nvvm.shfl.sync.idx.i32(i32 -1, i32 %value, i32 %lane, i32 31)
+    ret i32 %theirs
+}
+define void @spelled.prefetch(i64 %address) alwaysinline {
+    call void asm sideeffect "prefetch.global.L2 [$0];", "l"(i64 %address)
+    ret void
+}
+"""
+
+
+def _asynchronous_copy(size: int) -> str:
+    # Only 16-byte copies may skip the first cache.
+    instruction = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$0], [$1], {size}, $2;"
+    return f"""
+define void @spelled.copy.{size}(i8 addrspace(3)* %to, i8 addrspace(1)* %from, i32 %present) alwaysinline {{
+    %offset = ptrtoint i8 addrspace(3)* %to to i32
+    call void asm sideeffect "{instruction}", "r,l,r,~{{memory}}"(i32 %offset, i8 addrspace(1)* %from, i32 %present)
+    ret void
+}}"""
+
+
+def _statement(name: str, instruction: str) -> str:
+    return f"""
+define void @spelled.{name}() alwaysinline {{
+    call void asm sideeffect "{instruction}", "~{{memory}}"()
+    ret void
+}}"""
+
+
+_FROM_SM_80 = (
+    """
+define i16 @spelled.to_bfloat16(float %x) alwaysinline {
+    %result = call i16 asm "cvt.rn.bf16.f32 $0, $1;", "=h,f"(float %x) nounwind readnone
+    ret i16 %result
+}"""
+    + "".join(map(_asynchronous_copy, COPY_SIZES))
+    + _statement("commit_copies", "cp.async.commit_group;")
+    + "".join(_statement(f"await_copies.{n}", f"cp.async.wait_group {n};") for n in range(MOST_PENDING_COPIES + 1))
+)
+
+
+def _instruction(op: Op) -> str:
+    """`mma.sync`, whose operands are float64 or else packed into 32-bit registers."""
+    function, builder = define(op)
+
+    def packed(value: ir.Value, count: int) -> list[ir.Value]:
+        if op.operand.size == 8:
+            return lanes(builder, value)
+        words = count * op.operand.size // 4
+        return lanes(builder, builder.bitcast(value, ir.VectorType(I32, words) if words > 1 else I32))
+
+    a, b = packed(function.args[0], op.a.registers), packed(function.args[1], op.b.registers)
+    c, numbers = lanes(builder, function.args[2]), itertools.count()
+    groups = ", ".join("{" + ", ".join(f"${next(numbers)}" for _ in group) + "}" for group in (c, a, b, c))
+    letters = [{"double": "d", "float": "f", "i32": "r"}[str(value.type)] for value in (*a, *b, *c)]
+    signature = ir.FunctionType(ir.LiteralStructType([each.type for each in c]), [each.type for each in (*a, *b, *c)])
+    constraints = ",".join([f"={letters[-1]}"] * len(c) + letters)
+    assembly = ir.InlineAsm(signature, f"{op.instruction} {groups};", constraints, side_effect=True)
+    result = builder.call(assembly, [*a, *b, *c], attrs=("convergent",))
+    builder.ret(join(builder, [builder.extract_value(result, index) for index in range(len(c))]))
+    return str(function.module)
+
+
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
+# Every LLVM that we meet knows sm_70. What is newer is inline assembly, under a header that we write ourselves.
+_machine = llvm.Target.from_triple(TRIPLE).create_target_machine("sm_70", "+ptx70", opt=3, codemodel="default")
+_front_end = FrontEnd(cpu_target.typing_context, cpu_target.target_context, Compiler)
+
+
+def compile_kernel(spec: KernelSpec, architecture: str) -> bytes:
+    level = int(architecture.removeprefix("sm_"))
+    words = _WORDS + (_FROM_SM_80 if level >= 80 else PLAIN_COPIES + TO_BFLOAT16)
+    spelling = Spelling(TRIPLE, str(_machine.target_data), "ptx_kernel", words, ops_of(architecture), _instruction)
+    text = _machine.emit_assembly(optimise(link(spec, _front_end, spelling), _machine))
+    header = f".version {'7.8' if level >= 90 else '7.0'}\n.target {architecture}\n"
+    text = re.sub(r"\.version .*\n\.target .*\n", header, text, count=1)
+    text = re.sub(r"(\.entry [^{]*)\{", rf"\1.maxntid {spec.group_size}, 1, 1\n{{", text, count=1)
+    return (_with_dynamic_local_memory(text) if spec.local_size else text).encode()
+
+
+def _with_dynamic_local_memory(text: str) -> str:
+    """An array of over 48 KiB must get its size at launch."""
+    (name,) = re.findall(r"\.shared \.align 16 \.b8 ([\w$]+)\[\d+\];", text)
+    text = re.sub(r"\.shared \.align 16 \.b8 [\w$]+\[\d+\];", "", text)
+    return text.replace(".address_size 64\n", f".address_size 64\n.extern .shared .align 16 .b8 {name}[];\n", 1)
