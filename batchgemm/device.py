@@ -97,7 +97,12 @@ def kernel(python: Callable[..., None]) -> Callable[..., None]:
         scalars = tuple(_element_type(name, key, arrays[key]) if key in arrays else None for key in given)
         source[:] = source or [user.pickled(python)]
         spec = KernelSpec(
-            "user:user_kernel", (source[0], scalars), user.UserArguments, group_size, sub_group_size=WAVE, is_users=True
+            ".user:user_kernel",
+            (source[0], scalars),
+            user.UserArguments,
+            group_size,
+            sub_group_size=WAVE,
+            is_users=True,
         )
         words = [arrays[key].address if key in arrays else int(value) for key, value in given.items()]
         record = struct.pack(f"<{count}q", *words).ljust(8 * user.MOST_ARGUMENTS, b"\0")

@@ -15,7 +15,7 @@ ENTRY_POINT = "batchgemm_kernel"
 
 @dataclass(frozen=True)
 class KernelSpec:
-    source: str  # "module:factory" within this package; the factory returns the kernel
+    source: str  # ".module:factory", relative to this package; the factory returns the kernel
     parameters: tuple[Hashable, ...]  # the factory's arguments; their repr must say all about them
     record: type
     group_size: int = 1

@@ -39,7 +39,7 @@ class Roofline:
     def _probe(self, name: str, record: tuple[int, ...]) -> Callable[[], None]:
         out = self._operands[0]
         fixed = (("streams", record.streams),) if isinstance(record, Triad) else ()
-        spec = KernelSpec(f"probes:{name}", (out.context.device.vector_size,), type(record), fixed=fixed)
+        spec = KernelSpec(f".probes:{name}", (out.context.device.vector_size,), type(record), fixed=fixed)
         kernel = out.context.load(spec)
 
         def run() -> None:

@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -9,9 +10,10 @@ from hypothesis import HealthCheck, settings
 
 import batchgemm as bg
 from batchgemm.planning import execution
-from tests.libraries import Dpnp, Numpy
+from tests.libraries import Cupy, Dpnp, Numpy
 
 ROOT = Path(__file__).parents[1]
+BACKENDS = {"cpu": "SYCL CPU device", "gpu": "SYCL GPU", "cuda": "NVIDIA GPU"}
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -31,17 +33,40 @@ def _fresh_plans():
     execution.execution_for.cache_clear()
 
 
-@pytest.fixture(scope="session", params=["cpu", "gpu"])
+def _library(backend):
+    found = {"cuda" if device.id.startswith("cuda") else device.kind for device in bg.devices()}
+    if backend not in found:
+        pytest.skip(f"no {BACKENDS[backend]}")
+    return Cupy(pytest.importorskip("cupy")) if backend == "cuda" else Dpnp(backend)
+
+
+@pytest.fixture(scope="session", params=BACKENDS)
 def xp(request):
     """The array library and device under test."""
-    if request.param not in [device.kind for device in bg.devices()]:
-        pytest.skip(f"no SYCL {request.param.upper()}")
-    return Dpnp(request.param)
+    return _library(request.param)
+
+
+@pytest.fixture(scope="session", params=["cpu", "gpu"])
+def sycl(request):
+    return _library(request.param)
+
+
+@pytest.fixture(scope="session")
+def cupy():
+    return _library("cuda").module
 
 
 @pytest.fixture(scope="session")
 def host():
+    _library("cpu")
     return Numpy()
+
+
+@pytest.fixture
+def on_sm_90(xp):
+    """Options that run the H100's kernels: as they are on such a GPU, and emulated on any other device."""
+    native = any(device.architecture == "sm_90" for device in bg.devices()) and isinstance(xp, Cupy)
+    return functools.partial(bg.Options, emulate=None if native else "sm_90")
 
 
 @pytest.fixture
@@ -52,7 +77,11 @@ def python(tmp_path):
         environment = {name: value for name, value in os.environ.items() if name != "OCL_ICD_FILENAMES"}
         return subprocess.Popen(
             [sys.executable, "-c", textwrap.dedent(script)],
-            env={**environment, "PYTHONPATH": str(ROOT), **{name: str(value) for name, value in variables.items()}},
+            env={
+                **environment,
+                "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path]),
+                **{name: str(value) for name, value in variables.items()},
+            },
             cwd=tmp_path,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

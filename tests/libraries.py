@@ -31,3 +31,18 @@ class Dpnp:
 
     def host(self, array):
         return self.module.asnumpy(array)
+
+
+class Cupy:
+    def __init__(self, module):
+        self.module = module
+
+    def array(self, values):
+        return self.module.asarray(np.array(values))
+
+    def view(self, memory, shape, strides, offset):
+        size = memory.dtype.itemsize
+        return self.module.ndarray(shape, memory.dtype, memory.data + offset * size, [step * size for step in strides])
+
+    def host(self, array):
+        return array.get()

@@ -2,13 +2,14 @@
 
 import itertools
 
+import ml_dtypes
 import numpy as np
 
 import batchgemm as bg
 
 TYPES = ("float32", "float64", "complex64", "complex128")
 OP_PAIRS = ["".join(pair) for pair in itertools.product("NTC", repeat=2)]
-ROGUE = -1e10  # fills the padding
+ROGUE = -101  # fills the padding
 
 
 def draw(random, shape, dtype):
@@ -30,19 +31,29 @@ def apply(op, x):
     return x if op == "N" else x.mT if op == "T" else x.mT.conj()
 
 
+def _widened(x, wide):
+    return (x.astype("float32") if x.dtype.name == "bfloat16" else x).astype(wide)
+
+
 def assert_product(result, a, b, c=None, alpha=1, beta=0, ops="NN"):
     """Each of k terms meets at most k roundings in any order of summation, and alpha and beta add four more.
 
     A complex operation errs by at most 2 * sqrt(2) times as much as a real one. `eps` is two roundings.
     """
     wide = np.clongdouble if result.dtype.kind == "c" else np.longdouble
-    left, right = apply(ops[0], a).astype(wide), apply(ops[1], b).astype(wide)
+    left, right = apply(ops[0], _widened(a, wide)), apply(ops[1], _widened(b, wide))
     expected, scale = alpha * (left @ right), abs(alpha) * (abs(left) @ abs(right))
     if beta != 0:
-        expected, scale = expected + beta * c.astype(wide), scale + abs(beta) * abs(c)
+        expected, scale = expected + beta * _widened(c, wide), scale + abs(beta) * abs(_widened(c, wide))
     assert result.shape == expected.shape
-    info = np.finfo(result.dtype)
-    bound = (left.shape[-1] + 4) * (1.5 if result.dtype.kind == "c" else 0.51) * info.eps * scale + info.tiny
+    own = ml_dtypes.finfo(result.dtype)
+    # 16-bit types are summed in float32, which NVIDIA's matrix units may truncate, and rounded once.
+    is_narrow = (a.dtype.itemsize == b.dtype.itemsize == 2 and a.dtype.kind not in "iu") or own.bits == 16
+    eps, share = (np.finfo("float32").eps, 1.5) if is_narrow else (own.eps, 1.5 if result.dtype.kind == "c" else 0.51)
+    bound = (
+        (left.shape[-1] + 4) * share * eps * scale + is_narrow * float(own.eps) * 0.51 * abs(expected) + float(own.tiny)
+    )
+    result = _widened(result, wide)
     wrong = ~(abs(result - expected) <= bound)
     assert not wrong.any(), f"{wrong.sum()} wrong of {wrong.size}, first at {np.argwhere(wrong)[0]}"
 
@@ -88,7 +99,8 @@ def check_gemm(xp, dtype, size, ops="NN", alpha=1, beta=0, *, batch=3, order="C"
     b = draw(random, (batch, k, n) if ops[1] == "N" else (batch, n, k), dtype)
     c = draw(random, (batch, m, n), dtype)
     stored = (
-        Padded(xp, x if factor else x * np.nan, order, padding) for x, factor in ((a, alpha), (b, alpha), (c, beta))
+        Padded(xp, x if factor else np.full_like(x, np.nan), order, padding)
+        for x, factor in ((a, alpha), (b, alpha), (c, beta))
     )
     left, right, target = stored
     returned = call(

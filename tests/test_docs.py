@@ -15,14 +15,14 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_of_a_page_run(page):
+def test_the_examples_of_a_page_run(host, page):
     source = "\n".join(EXAMPLE.findall(page.read_text()))
     assert "assert" in source  # each page checks its own results
     exec(compile(source, str(page), "exec"), {})
 
 
 @pytest.mark.parametrize("name", bg.__all__)
-def test_the_docstring_example(name):
+def test_the_docstring_example(host, name):
     (test, *_) = doctest.DocTestFinder(recurse=False).find(getattr(bg, name), globs={**vars(bg), "np": np})
     failed, attempted = doctest.DocTestRunner().run(test)
     assert (failed, attempted > 0) == (0, True)

@@ -130,7 +130,7 @@ def _lanes_launch(problem: Problem, device: Device, length: int) -> Launch:
         )
     )
     return make_launch(
-        "gemm.batch_lanes:batch_lanes_gemm",
+        ".gemm.batch_lanes:batch_lanes_gemm",
         (types, length),
         CpuArguments(Call(), work, problem.product(), Blocks(problem.m, problem.n, 1, 1), aim(regions, 1)),
         fixed=(),
@@ -146,7 +146,7 @@ def _dot_launch(problem: Problem, device: Device, length: int, specialise: bool,
     opportunities = ceil_div(rows, DOT_ROWS) * problem.n * ceil_div(problem.k, length)
     prefetch = _prefetch(problem, blocks, (DOT_ROWS, problem.k), opportunities, True)
     return make_launch(
-        "gemm.dot:dot_gemm",
+        ".gemm.dot:dot_gemm",
         (problem.types, length),
         CpuArguments(
             Call(), _share(problem, device, problem.members * blocks.down), problem.product(), blocks, prefetch
@@ -244,7 +244,7 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
     schedule = Schedule(depth, covered, ragged, pack_a, pack_b, streams)
     packs = " and ".join(name for name, packed in zip("ba" if swap else "ab", (pack_a, pack_b), strict=True) if packed)
     return make_launch(
-        "gemm.vector_tile:vector_tile_gemm",
+        ".gemm.vector_tile:vector_tile_gemm",
         (types, length, _is_scattered(problem)),
         VectorTileArguments(Call(), work, problem.product(), blocks, prefetch, schedule, tile),
         fixed=("",) if specialise else ("tile.", "schedule.tall_rows", "schedule.streams"),

@@ -6,10 +6,11 @@ Rounding depends only on the op and on whether the product is transposed. Neithe
 
 from __future__ import annotations
 
+import math
 from dataclasses import replace
 
 from batchgemm_kernels.gemm.arguments import Blocks, Call, Edges, MmaTileArguments
-from batchgemm_kernels.gemm.mma_table import GENERAL, TUNED, Fitted, MmaTile
+from batchgemm_kernels.gemm.mma_table import GENERAL, PRESETS, Fitted, MmaTile
 from batchgemm_kernels.mma.ops import Op, fma_op
 from batchgemm_kernels.mma.selector import select
 
@@ -32,22 +33,34 @@ def matrix_op(problem: Problem, architecture: str, tf32: bool) -> Op | None:
     return select(architecture, operand, types.accumulator.real, 16, 16, depth, tf32)
 
 
-def _cost(row: MmaTile, problem: Problem) -> float:
-    return round_up(problem.m, row.m) * round_up(problem.n, row.n) * row.cost
+def _waste(row: MmaTile, problem: Problem) -> float:
+    return round_up(problem.m, row.m) * round_up(problem.n, row.n) / (problem.m * problem.n)
 
 
-def _choose(problem: Problem, op: Op | None, engine: str, specialise: bool) -> MmaTile:
-    types = problem.types
-    # Operands that are converted take as many registers as their sums.
-    scalar = types.a if types.a == types.b and op is not None else types.accumulator
-    allowed = {"auto": (False, op is not None), "fpu": (False,), "matrix": (True,)}[engine]
-    rows = (row for row in TUNED[scalar.real.size, scalar.is_complex] if (row.lanes is None) in allowed)
-    best = min(rows, key=lambda row: _cost(row, problem))
-    if specialise:
-        return best
-    return min(
-        (row for row in GENERAL if (row.lanes is None) == (best.lanes is None)), key=lambda row: _cost(row, problem)
-    )
+def _nearest_preset(problem: Problem, op: Op | None, engine: str) -> MmaTile:
+    """The row that was fastest at the nearest measured size, unless its tile would be mostly padding."""
+    scalar, on_matrix = problem.types.accumulator, op is not None and engine != "fpu"
+    if scalar.is_complex:
+        table = "complex128" if scalar.size == 16 or on_matrix else "complex64"
+    elif on_matrix:
+        table = "bfloat16" if problem.types.a.size <= 2 else "float64"
+    else:
+        table = "float32" if scalar.size == 4 else "complex64"  # whose elements take as many registers
+    engines = {"auto": (False, on_matrix), "fpu": (False,), "matrix": (True,)}[engine]
+    sizes = problem.m, problem.n, max(problem.k, 1)
+
+    def distance(preset: tuple[tuple[int, int, int], MmaTile]) -> float:
+        m, n, k = (abs(math.log2(own / measured)) for own, measured in zip(sizes, preset[0], strict=True))
+        return m + n + k / 2 + 3 * math.log2(_waste(preset[1], problem))
+
+    presets = [preset for preset in PRESETS[table].items() if (preset[1].lanes is None) in engines]
+    exact = [preset for preset in presets if preset[0] == sizes]
+    return min(exact or presets, key=distance)[1]
+
+
+def _general_row(problem: Problem, like: MmaTile) -> MmaTile:
+    rows = [row for row in GENERAL if (row.lanes is None) == (like.lanes is None)]
+    return rows[0] if max(problem.m, problem.n) <= 2 * rows[0].m else rows[-1]
 
 
 def _fit_within(problem: Problem, row: MmaTile, op: Op, specialise: bool, limit: int) -> Fitted | None:
@@ -65,16 +78,12 @@ def mma_tile_launch(
     problem: Problem, device: Device, options: Options, specialise: bool, row: MmaTile | None = None
 ) -> Launch:
     """`row` overrides the table, for tuning it."""
-    swap = problem.m > 1 and (
-        (problem.n == 1 and problem.out.col != problem.types.out.size) or abs(problem.out.row) < abs(problem.out.col)
-    )
+    swap = problem.m > 1 and abs(problem.out.row) < abs(problem.out.col)
     problem = problem.transposed() if swap else problem
     instruction = matrix_op(problem, options.emulate or device.architecture, options.tf32)
-    fitted = None
-    for each in (
-        row or _choose(problem, instruction, options.engine, specialise),
-        _choose(problem, instruction, options.engine, False),
-    ):
+    tuned = row or _nearest_preset(problem, instruction, options.engine)
+    general = _general_row(problem, tuned)
+    for each in tuned if specialise else general, general:
         op = fma_op(problem.types.accumulator.real, *each.lanes) if each.lanes else instruction
         assert op is not None
         if fitted := _fit_within(problem, each, op, specialise, device.local_memory_size):
@@ -90,7 +99,7 @@ def mma_tile_launch(
         op.instruction + " (emulated)" * bool(options.emulate) if op.instruction else f"FMA on {op.m} x {op.n} lanes"
     )
     launch = make_launch(
-        "gemm.mma_tile:mma_tile_gemm",
+        ".gemm.mma_tile:mma_tile_gemm",
         (problem.types, fitted),
         MmaTileArguments(Call(), work, problem.product(), blocks, edges),
         fixed=("",) if specialise else (),

@@ -47,7 +47,7 @@ def wide_tile_launch(problem: Problem, device: Device, chosen: WideTile | None, 
     blocks = Blocks(tile.m, tile.n, ceil_div(problem.m, tile.m), ceil_div(problem.n, tile.n))
     work = share_work(problem, problem.members * blocks.down * blocks.across, _MOST_GROUPS)
     return make_launch(
-        "gemm.wide_tile:wide_tile_gemm",
+        ".gemm.wide_tile:wide_tile_gemm",
         (problem.types, tile, problem.elements_are_aligned),
         Arguments(Call(), work, problem.product(), blocks),
         fixed=("",) if specialise else (),

@@ -19,7 +19,6 @@ class MmaTile:
     members: int = 1
     depth: int = 32  # of a slice of K
     stages: int = 2  # slices in local memory at once
-    cost: float = 1.0  # time for an element of the tile, relative to the table's other rows
 
     @property
     def m(self) -> int:
@@ -65,24 +64,17 @@ class Fitted:
         return max(self.row.stages * (self.a.size + self.b.size), self.out.size)
 
 
-def _small(members: int) -> tuple[MmaTile, ...]:
-    return (
-        MmaTile((1, 1), (2, 2), members=256, cost=3),
-        MmaTile((1, 1), (3, 3), members=128, cost=3),
-        MmaTile((2, 2), (4, 4), members=32, cost=2),
-        MmaTile((4, 4), (8, 8), members=8, cost=1.6),
-        MmaTile((4, 8), (16, 16), members=4, cost=1.3),
-    )
-
-
 # Rows for run-time sizes: one for each engine and size of member.
 GENERAL = (
-    MmaTile((4, 4), (8, 8), members=8, depth=8, stages=1, cost=3),
+    MmaTile((4, 4), (8, 8), members=8, depth=8, stages=1),
     MmaTile((4, 8), (16, 32), (2, 1), depth=16),
     MmaTile(None, (16, 16), (2, 2)),
 )
 
-# Rows for fixed sizes, by the bytes of a real part of the operands and whether they are complex.
-TUNED: dict[tuple[int, bool], tuple[MmaTile, ...]] = {
-    key: _small(1) + GENERAL[1:] for key in [(1, False), (2, False), (4, False), (4, True), (8, False), (8, True)]
+PRESETS = {
+    t: {
+        (4, 4, 4): MmaTile((2, 2), (4, 4), members=32),
+        (32, 32, 32): GENERAL[2 if t in ("float64", "complex128", "bfloat16") else 1],
+    }
+    for t in ("float32", "float64", "complex64", "complex128", "bfloat16")
 }

@@ -39,7 +39,7 @@ class Spelling:
 @cache
 def _kernel(source: str, parameters: tuple[Any, ...]) -> Any:
     module, factory = source.split(":")
-    return getattr(importlib.import_module(f"{PACKAGE}.{module}"), factory)(*parameters)
+    return getattr(importlib.import_module(module, PACKAGE), factory)(*parameters)
 
 
 def _entry_point(spec: KernelSpec, front_end: FrontEnd, kernel: Lowered, convention: str) -> ir.Module:

@@ -1,8 +1,6 @@
 import ctypes
 import mmap
 
-import dpctl
-import dpnp
 import numpy as np
 import pytest
 
@@ -10,32 +8,34 @@ import batchgemm as bg
 from tests.libraries import Dpnp
 from tests.reference import OP_PAIRS, TYPES, assert_product, check_gemm, draw
 
+dpctl, dpnp = pytest.importorskip("dpctl"), pytest.importorskip("dpnp")
+
 RANDOM = np.random.default_rng(0)
 A, B = draw(RANDOM, (4, 9, 7), "float32"), draw(RANDOM, (4, 7, 10), "float32")
 
 
 @pytest.mark.parametrize("usm_type", ["device", "shared", "host"])
-def test_each_usm_kind_is_read_written_and_returned(xp, usm_type):
-    library = Dpnp(xp.device, usm_type)
+def test_each_usm_kind_is_read_written_and_returned(sycl, usm_type):
+    library = Dpnp(sycl.device, usm_type)
     check_gemm(library, "float32", (9, 10, 7), beta=1)
     a = library.array(A)
     result = bg.matmul(a, library.array(B))
     assert (type(result), result.usm_type, result.sycl_queue) == (dpnp.ndarray, usm_type, a.sycl_queue)
 
 
-def test_mixed_usm_kinds_promote_as_in_dpnp(xp):
-    a, b = Dpnp(xp.device, "host").array(A), Dpnp(xp.device, "shared").array(B)
+def test_mixed_usm_kinds_promote_as_in_dpnp(sycl):
+    a, b = Dpnp(sycl.device, "host").array(A), Dpnp(sycl.device, "shared").array(B)
     assert bg.matmul(a, b).usm_type == dpnp.matmul(a, b).usm_type
 
 
-def test_tensors_come_back_as_tensors(xp):
-    result = bg.matmul(xp.array(A).get_array(), xp.array(B))
+def test_tensors_come_back_as_tensors(sycl):
+    result = bg.matmul(sycl.array(A).get_array(), sycl.array(B))
     assert type(result) is dpnp.tensor.usm_ndarray
     assert_product(dpnp.asnumpy(result), A, B)
 
 
-def test_lists_join_the_other_operands(xp):
-    result = bg.matmul(np.eye(9, dtype=bool).tolist(), xp.array(A > 0))
+def test_lists_join_the_other_operands(sycl):
+    result = bg.matmul(np.eye(9, dtype=bool).tolist(), sycl.array(A > 0))
     np.testing.assert_array_equal(result.asnumpy(), A > 0)
     np.testing.assert_array_equal(
         bg.matmul([[1, 2], [3, 4]], ((5, 6), (7, 8))), np.array([[19, 22], [43, 50]]), strict=True
@@ -91,8 +91,3 @@ def test_nothing_is_read_outside_an_operand(dtype, at_end):
             shapes = (m, k) if ops[0] == "N" else (k, m), (k, n) if ops[1] == "N" else (n, k), (m, n)
             a, b, c = (between_guard_pages(draw(RANDOM, (batch, *shape), dtype), at_end) for shape in shapes)
             assert_product(bg.gemm(a, b, c, beta=1, trans_a=ops[0], trans_b=ops[1]), a, b, c, 1, 1, ops)
-
-
-def test_more_batch_axes_than_a_kernel_has(xp):
-    a, b = draw(RANDOM, (2, 1, 3, 1, 4, 5, 6), "float32"), draw(RANDOM, (3, 1, 2, 1, 6, 9), "float32")
-    assert_product(xp.host(bg.matmul(xp.array(a), xp.array(b))), a, b)

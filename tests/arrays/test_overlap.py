@@ -27,7 +27,7 @@ def test_overlap_agrees_with_listing_every_byte(first, second, distance):
     assert may_overlap(first, second, distance) == bool(set(own) & set(every_byte(second, distance)))
 
 
-def test_blocks_of_one_matrix_are_updated_without_a_copy():
+def test_blocks_of_one_matrix_are_updated_without_a_copy(host):
     whole = draw(np.random.default_rng(0), (100, 80, 80), "float64")
     panel, trailing = whole[:, 16:, :16], whole[:, 16:, 16:]
     before = whole.copy()

@@ -4,20 +4,21 @@ import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
-import dpctl
-import dpnp
 import numpy as np
 import pytest
 
 import batchgemm as bg
-from batchgemm.backends import in_flight, sycl
+from batchgemm.backends import in_flight
+
+dpctl, dpnp = pytest.importorskip("dpctl"), pytest.importorskip("dpnp")
+backend = pytest.importorskip("batchgemm.backends.sycl")
 
 SHAPE = (1024, 32, 32)
 
 
 @pytest.fixture
-def full(xp):
-    return lambda value, shape=SHAPE: dpnp.full(shape, value, dtype="float32", device=xp.device)
+def full(sycl):
+    return lambda value, shape=SHAPE: dpnp.full(shape, value, dtype="float32", device=sycl.device)
 
 
 def test_dpnp_work_before_and_after_is_in_order(full):
@@ -72,7 +73,7 @@ def test_ten_thousand_calls_without_a_wait_hold_bounded_memory(full):
     a, most = full(1, (64, 32, 32)), 0
     for _ in range(10_000):
         result = bg.matmul(a, a)
-        most = max(most, len(sycl._in_flight._launches))
+        most = max(most, len(backend._in_flight._launches))
     assert most <= in_flight.MOST_LAUNCHES + 1
     assert (result.asnumpy() == 32).all()
 

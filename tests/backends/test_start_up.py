@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("host")
+
 PRODUCT = "float(bg.matmul(np.ones((9, 9), 'f'), np.ones((9, 9), 'f'))[0, 0])"
 
 

@@ -60,47 +60,47 @@ def test_bad_input_is_named_and_leaves_out_untouched(xp, routine, change, error,
         (np.ma.array(A), "a is a masked array"),
     ],
 )
-def test_host_arrays_that_no_kernel_can_read(a, message):
+def test_host_arrays_that_no_kernel_can_read(host, a, message):
     with pytest.raises(TypeError, match=message):
         bg.matmul(a, B)
 
 
-def test_matmul_refuses_what_numpy_refuses():
+def test_matmul_refuses_what_numpy_refuses(host):
     for a, b in (2.0, B), (A, A), (np.ones(3), np.ones(4)):
         with pytest.raises(ValueError, match=r"^matmul: a has shape"):
             bg.matmul(a, b)
     with pytest.raises(TypeError, match="cannot be stored in out of type int32"):
         bg.matmul(A, B, out=C.astype("int32"))
-    with pytest.raises(TypeError, match="out must be a dpnp or NumPy array"):
+    with pytest.raises(TypeError, match="out must be a dpnp, NumPy or CUDA array"):
         bg.matmul(A, B, out=C.tolist())
 
 
-def test_gemm_refuses_a_logical_product():
+def test_gemm_refuses_a_logical_product(host):
     with pytest.raises(TypeError, match="Use matmul"):
         bg.gemm(A > 0, B > 0)
 
 
-def test_a_read_only_out_is_refused(host, xp):
-    for library in host, xp:
+def test_a_read_only_out_is_refused(host, sycl):
+    for library in host, sycl:
         out = library.array(C)
         out.flags["W"] = False
         with pytest.raises(ValueError, match="out is read-only"):
             bg.matmul(library.array(A), library.array(B), out=out)
 
 
-def test_operands_in_different_places_are_both_named(xp):
-    with pytest.raises(ValueError, match=r"a is a dpnp array on .*:.* but b is a NumPy array in host memory"):
+def test_operands_in_different_places_are_both_named(host, xp):
+    with pytest.raises(ValueError, match=r"a is a \w+ array on .*:.* but b is a NumPy array in host memory"):
         bg.matmul(xp.array(A), B)
 
 
-def test_a_result_that_cannot_fit_is_refused_at_once(host, xp):
-    for library in host, xp:
-        column = library.view(library.array(np.ones(1, "float32")), (2**24, 1), (0, 0), 0)
-        with pytest.raises(MemoryError, match="iB"):
-            bg.gemm(column, column, trans_b="T")
+def test_a_result_that_cannot_fit_is_refused_at_once_and_calls_go_on(xp):
+    column = xp.view(xp.array(np.ones(1, "float32")), (2**24, 1), (0, 0), 0)
+    with pytest.raises(MemoryError, match=r"has no room for 1.05e\+06 GiB"):
+        bg.gemm(column, column, trans_b="T")
+    assert (xp.host(bg.gemm(column[:3], column[:3], trans_b="T")) == 1).all()
 
 
-def test_a_device_without_float64_is_named(monkeypatch):
+def test_a_device_without_float64_is_named(host, monkeypatch):
     context = NUMPY.read(A).context
     monkeypatch.setattr(context, "device", dataclasses.replace(context.device, name="Small GPU", has_float64=False))
     assert (bg.gemm(A, B, alpha=0.5) == 2.5).all()
@@ -111,5 +111,10 @@ def test_a_device_without_float64_is_named(monkeypatch):
 def test_bad_options():
     with pytest.raises(ValueError, match="kernel must be one of 'auto', 'wide_tile'"):
         bg.Options(kernel="fast")
+    for bad in {"engine": "tensor"}, {"emulate": "sm_60"}, {"tf32": "yes"}:
+        with pytest.raises(ValueError, match=f"{next(iter(bad))} must be one of"):
+            bg.Options(**bad)
+    with pytest.raises(ValueError, match="plain FMA"):
+        bg.Options(kernel="wide_tile", engine="matrix")
     with pytest.raises(TypeError, match="tile must be a WideTile"):
         bg.Options(tile=(64, 64))

@@ -51,7 +51,7 @@ def test_members_past_65535(xp, gemm, ones):
 
 @pytest.mark.parametrize("options", [None, bg.Options(kernel="wide_tile")], ids=["auto", "wide_tile"])
 @pytest.mark.parametrize("axis", [0, 1, 2])
-def test_offsets_beyond_2_to_the_31_elements(tmp_path, options, axis):
+def test_offsets_beyond_2_to_the_31_elements(host, tmp_path, options, axis):
     far = 2**31 + 64
     memory = np.memmap(tmp_path / "sparse", "float32", "w+", shape=(far + 1024,))  # only touched pages exist
     os.unlink(tmp_path / "sparse")
@@ -86,7 +86,7 @@ def test_a_reversed_view_is_read_backwards(xp, ones):
     np.testing.assert_array_equal(xp.host(bg.matmul(a, ones(3))), [21, 12, 3])
 
 
-def test_a_long_float32_sum_does_not_stall():
+def test_a_long_float32_sum_does_not_stall(host):
     k = 2**24 + 2**20  # one running sum of ones stops at 2^24
     a = np.broadcast_to(np.float32(1), (1, k))
     assert bg.matmul(a, a.T) == k

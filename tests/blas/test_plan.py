@@ -15,7 +15,7 @@ ARGUMENTS = {"alpha": 0.7, "beta": 1.3, "trans_b": "t"}
 
 
 @pytest.fixture
-def loaded(monkeypatch):
+def loaded(host, monkeypatch):
     """The kernels that calls on NumPy arrays have asked for."""
     context, specs = NUMPY.read(A).context, set()
     load = context.load
@@ -31,7 +31,7 @@ def test_a_plan_runs_on_other_arrays_with_any_strides_and_out(xp):
         assert_product(xp.host(result), A, B, C, 0.7, 1.3, "NT")
 
 
-def test_planning_neither_writes_nor_keeps_the_arrays():
+def test_planning_neither_writes_nor_keeps_the_arrays(host):
     out = C.copy()
     alive, planned = weakref.ref(out), bg.plan(A, B, C, out=out, **ARGUMENTS)
     np.testing.assert_array_equal(out, C)
@@ -50,14 +50,14 @@ def test_planning_neither_writes_nor_keeps_the_arrays():
         ({"out": np.stack([C, C])}, ValueError, "out has shape"),
     ],
 )
-def test_a_plan_refuses_other_shapes_and_types(change, error, message):
+def test_a_plan_refuses_other_shapes_and_types(host, change, error, message):
     arguments = {"a": A, "b": B, "c": C, "out": C.copy(), **change}
     with pytest.raises(error, match=message):
         bg.plan(A, B, C, **ARGUMENTS)(**arguments)
     assert (arguments["out"] == C).all()
 
 
-def test_printing_a_plan_says_what_was_chosen():
+def test_printing_a_plan_says_what_was_chosen(host):
     text = str(bg.plan(A, B, C, **ARGUMENTS))
     assert all(part in text for part in ("NT", "float32", bg.devices()[0].name, "kernel: vector_tile", "work-groups"))
     assert "the result is empty" in str(bg.plan(A[:0], B[:0], trans_b=1))
@@ -68,7 +68,11 @@ def test_a_hundred_shapes_share_one_kernel_for_each_family(loaded):
     for m, n, k, batch in [*random.integers(1, 40, (100, 4)), (2, 2, 2, 30), (9, 1, 64, 2)]:
         a, b = draw(random, (batch, m, k), "float64"), draw(random, (batch, k, n), "float64")
         assert_product(bg.matmul(a, b), a, b)
-    assert sorted(spec.source.split(":")[0] for spec in loaded) == ["gemm.batch_lanes", "gemm.dot", "gemm.vector_tile"]
+    assert sorted(spec.source.split(":")[0] for spec in loaded) == [
+        ".gemm.batch_lanes",
+        ".gemm.dot",
+        ".gemm.vector_tile",
+    ]
 
 
 def test_a_hot_shape_gets_its_own_kernel_and_keeps_its_bits(loaded):
@@ -86,7 +90,7 @@ def test_no_kernel_depends_on_the_batch_count(loaded):
 
 
 @pytest.mark.parametrize(("dtype", "n"), [("float32", 4), ("float64", 16), ("complex64", 24)])
-def test_a_large_result_is_streamed(monkeypatch, dtype, n):
+def test_a_large_result_is_streamed(host, monkeypatch, dtype, n):
     import dpnp
 
     a = draw(RANDOM, (37, n, n), dtype)

@@ -66,3 +66,11 @@ def test_operands_that_share_one_buffer(xp, data, n):
     a, b, c, out = blocks(xp.array(memory))
     bg.gemm(a, b, c, beta=1.3, out=out)
     assert_product(xp.host(out), *blocks(memory)[:3], beta=1.3)
+
+
+def test_more_batch_axes_than_a_kernel_has(xp):
+    a, b = (
+        draw(np.random.default_rng(0), (2, 1, 3, 1, 4, 5, 6), "float32"),
+        draw(np.random.default_rng(0), (3, 1, 2, 1, 6, 9), "float32"),
+    )
+    assert_product(xp.host(bg.matmul(xp.array(a), xp.array(b))), a, b)

@@ -5,6 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
+from tests.libraries import Numpy
 from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
 
 SMALL_SIZES = (0, 1, 2, 3, 5, 9)
@@ -21,11 +22,12 @@ def variations(dtype, seed):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
-def test_every_small_size_with_every_op_pair(host, dtype):
+def test_every_small_size_with_every_op_pair(xp, dtype):
+    library = Numpy() if getattr(xp, "device", None) == "cpu" else xp  # dpnp is slow to make small arrays
     choices = itertools.cycle(itertools.product(*factors(dtype), "CF", (2, 19)))
     for ops, size in itertools.product(OP_PAIRS, itertools.product(SMALL_SIZES, repeat=3)):
         for alpha, beta, order, batch in itertools.islice(choices, 5):
-            check_gemm(host, dtype, size, ops, alpha, beta, order=order, batch=batch)
+            check_gemm(library, dtype, size, ops, alpha, beta, order=order, batch=batch)
 
 
 @pytest.mark.parametrize("dtype", TYPES)

@@ -8,7 +8,8 @@ from batchgemm.arrays import read_operands
 from batchgemm.planning.factors import factor_kind
 from batchgemm.planning.request import Request, resolve_types
 from batchgemm_kernels.scalars import SCALARS
-from tests.reference import assert_product, draw
+from tests.libraries import Cupy
+from tests.reference import assert_product, check_gemm, draw
 
 # Each type is read once, and each kind of conversion is made.
 MIXED = [
@@ -39,8 +40,8 @@ def test_matmul_gives_numpys_type_and_values(xp, first, second):
             assert_product(result, a, b)
 
 
-def test_every_pair_of_types_promotes_as_in_numpy():
-    for first, second in itertools.product(SCALARS, repeat=2):
+def test_every_pair_of_types_promotes_as_in_numpy(host):
+    for first, second in itertools.product(SCALARS.keys() - {"bfloat16"}, repeat=2):
         arrays = np.ones((1, 1), first), np.ones((1, 1), second)
         a, b, _, _ = read_operands("matmul", *arrays, None, None)
         request = Request(
@@ -49,7 +50,7 @@ def test_every_pair_of_types_promotes_as_in_numpy():
         assert resolve_types(request).out.name == np.matmul(*arrays).dtype.name
 
 
-def test_converted_types_in_the_lanes_and_dot_kernels():
+def test_converted_types_in_the_lanes_and_dot_kernels(host):
     random = np.random.default_rng(0)
     for a_shape, b_shape in ((40, 2, 3), (40, 3, 2)), ((5, 100), (100,)):
         a, b = draw(random, a_shape, "uint8"), draw(random, b_shape, "int16")
@@ -95,3 +96,39 @@ def test_a_real_beta_does_not_spread_an_infinite_part(xp):
 def test_subnormal_numbers_are_not_flushed(host):
     a = np.full((9, 9), 2.0**-70, "float32")
     assert (bg.matmul(a, a) == np.float32(9 * 2.0**-140)).all()
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def with_bfloat16(request):
+    """dpnp has no bfloat16, so on the CPU device it comes in NumPy arrays."""
+    return request.getfixturevalue("host") if request.param == "cpu" else Cupy(request.getfixturevalue("cupy"))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("options", [None, bg.Options(kernel="wide_tile")], ids=["auto", "wide_tile"])
+def test_16_bit_types_are_summed_in_float32(with_bfloat16, dtype, options):
+    library, random = with_bfloat16, np.random.default_rng(0)
+    for size, ops in ((3, 3, 3), "NN"), ((20, 35, 300), "TN"), ((17, 9, 40), "NT"):
+        check_gemm(library, dtype, size, ops, 0.7, 1.3, batch=9, options=options)
+    a, b = draw(random, (2, 20, 70), dtype), draw(random, (2, 70, 30), dtype)
+    wide = library.host(bg.gemm(library.array(a), library.array(b), out_dtype="float32", options=options))
+    assert wide.dtype == "float32"
+    assert_product(wide, a, b)
+
+
+def test_bfloat16_rounds_as_ml_dtypes_does(with_bfloat16):
+    ties = [1 + 2.0**-8, 1 + 3 * 2.0**-8, 3.4e38, np.inf, -np.inf, np.nan, 1e-39]
+    values = np.array([*ties, *np.random.default_rng(0).normal(size=200)], "float32").reshape(-1, 1)
+    values.view("uint32")[5] = 0x7FFFFFFF  # a NaN that would carry into the sign
+    arrays = with_bfloat16.array(values), with_bfloat16.array(np.ones((1, 1), "float32"))
+    result = with_bfloat16.host(bg.gemm(*arrays, out_dtype="bfloat16"))
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(result.astype("float32"), values.astype("bfloat16").astype("float32"))
+
+
+@pytest.mark.parametrize(
+    ("other", "alpha", "result"),
+    [("bfloat16", 0.5, "bfloat16"), ("int8", 1, "bfloat16"), ("float16", 1, "float32"), ("float64", 1, "float64")],
+)
+def test_bfloat16_promotes_like_float16(host, other, alpha, result):
+    assert bg.gemm(np.ones((0, 2), "bfloat16"), np.ones((2, 2), other), alpha=alpha).dtype == result

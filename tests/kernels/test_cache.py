@@ -14,7 +14,7 @@ from batchgemm_kernels.spec import KernelSpec
 from batchgemm_kernels.targets import cache
 
 FLOATS = Types(*[SCALARS["float32"]] * 5)
-SPEC = KernelSpec("gemm.wide_tile:wide_tile_gemm", (FLOATS, WideTile(64, 64), True), Arguments, 256)
+SPEC = KernelSpec(".gemm.wide_tile:wide_tile_gemm", (FLOATS, WideTile(64, 64), True), Arguments, 256)
 
 
 @pytest.fixture(autouse=True)
@@ -26,7 +26,7 @@ def root(tmp_path, monkeypatch):
 def test_the_key_covers_the_whole_spec_and_the_target():
     changes = [
         {},
-        {"source": "gemm.dot:dot_gemm"},
+        {"source": ".gemm.dot:dot_gemm"},
         {"parameters": (dataclasses.replace(FLOATS, out=SCALARS["float64"]), WideTile(64, 64), True)},
         {"parameters": (FLOATS, WideTile(64, 64, k=8), True)},
         {"parameters": (FLOATS, WideTile(64, 64), False)},

@@ -14,6 +14,8 @@ from batchgemm_kernels.targets import cache
 from batchgemm_kernels.targets import compiler as module
 from batchgemm_kernels.targets.compiler import CompileError, Compiler
 
+pytestmark = pytest.mark.usefixtures("host")
+
 SPIRV_MAGIC = b"\x03\x02\x23\x07"
 SMALL_PRODUCT = """
     import numpy as np, batchgemm as bg
@@ -24,7 +26,7 @@ SMALL_PRODUCT = """
 
 
 def spec(rounds):
-    return KernelSpec("probes:fma_chains", (16,), Chains, fixed=(("rounds", rounds),))
+    return KernelSpec(".probes:fma_chains", (16,), Chains, fixed=(("rounds", rounds),))
 
 
 @pytest.fixture
@@ -84,7 +86,7 @@ def test_after_ctrl_c_no_kernel_gets_anothers_binary(compiler):
 
 def test_a_kernel_that_does_not_compile_is_an_error_and_the_next_one_works(compiler):
     with pytest.raises(CompileError, match="no_such_kernel"):
-        compiler.binary(dataclasses.replace(spec(1), source="probes:no_such_kernel"), "spirv")
+        compiler.binary(dataclasses.replace(spec(1), source=".probes:no_such_kernel"), "spirv")
     assert compiler.binary(spec(1), "spirv").startswith(SPIRV_MAGIC)
 
 
@@ -117,7 +119,7 @@ def test_a_forked_child_starts_its_own_compiler(run_python, tmp_path):
         from batchgemm_kernels.probe_arguments import Chains
         from batchgemm_kernels.spec import KernelSpec
         from batchgemm_kernels.targets.compiler import compiler
-        build = lambda size: compiler.binary(KernelSpec("probes:fma_chains", (size,), Chains), "spirv")
+        build = lambda size: compiler.binary(KernelSpec(".probes:fma_chains", (size,), Chains), "spirv")
         build(16)
         parents = compiler._process.child.pid
         with compiler._lock:  # as if another thread were compiling

@@ -9,7 +9,10 @@ import pytest
 import batchgemm as bg
 from batchgemm_kernels.targets.compiler import compiler
 
-pytestmark = pytest.mark.skipif(not shutil.which("spirv-val"), reason="needs spirv-val and spirv-dis (spirv-tools)")
+pytestmark = [
+    pytest.mark.skipif(not shutil.which("spirv-val"), reason="needs spirv-val and spirv-dis (spirv-tools)"),
+    pytest.mark.usefixtures("host"),
+]
 
 
 def disassemble(dtype, shape, specialise, **arguments):

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+pytest.importorskip("dpnp")
+
 from batchgemm import cli
 from batchgemm_perf import libxsmm
 from batchgemm_perf.contenders import OURS, contenders

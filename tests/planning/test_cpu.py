@@ -17,6 +17,7 @@ from batchgemm.planning.request import Request, resolve_shapes, resolve_types
 from batchgemm_kernels.gemm.cpu_table import MOST_REGISTERS, VECTOR_UNITS, vector_unit
 from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
 
+pytest.importorskip("dpctl")
 CONTEXT = NUMPY.read(np.ones(1)).context
 
 

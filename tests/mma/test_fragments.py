@@ -1,0 +1,120 @@
+"""The fragment type, through kernels of the kind that users write."""
+
+import numpy as np
+import pytest
+
+from batchgemm import device as d
+from tests.libraries import Cupy
+
+RANDOM = np.random.default_rng(0)
+
+
+@pytest.fixture(params=["cpu", "cuda"])
+def library(request):
+    return request.getfixturevalue("host") if request.param == "cpu" else Cupy(request.getfixturevalue("cupy"))
+
+
+def run(library, kernel, *arguments, **launch):
+    arrays = [library.array(each) if isinstance(each, np.ndarray) else each for each in arguments]
+    kernel(*arrays, **{"groups": 1, **launch})
+    return [library.host(each) for each in arrays if not isinstance(each, int)]
+
+
+@pytest.mark.parametrize(
+    ("dtype", "order"), [("float16", "row"), ("bfloat16", "col"), ("int8", "row"), ("int8", "col"), ("float32", "col")]
+)
+def test_maps_moves_and_sums(library, dtype, order):
+    kind = d.Fragment(dtype, order)
+    rows, cols, count = kind.meaning.rows, kind.meaning.cols, kind.length
+    leading, other = (cols, rows) if order == "row" else (rows, cols)
+    matrix = RANDOM.integers(-60, 60, (rows, cols))
+    stored = np.ascontiguousarray(matrix if order == "row" else matrix.T).astype(dtype)
+
+    @d.kernel
+    def exercise(source, by_map, back, flipped, changed, doubled, sums):
+        x, lane = d.load(source, 0, leading, kind), d.lane_id()
+        for register in range(count):
+            row, col = d.position(kind, lane, register)
+            by_map[row * cols + col] = d.element(x, register)
+            holder, place = d.holder(kind, row, col)
+            back[row * cols + col] = holder == lane and place == register
+        d.store(flipped, 0, leading, d.transposed(x))
+        d.store(changed, 0, other, d.change_major(x))
+        d.store(doubled, 0, leading + 1, x + x + d.clear(kind))
+        sums[lane] = d.column_sums(x)
+
+    blank = np.zeros(rows * cols, "float32")
+    arguments = stored, blank, blank, blank, blank, np.zeros((other, leading + 1), "float32"), blank[:32]
+    _, by_map, back, flipped, changed, doubled, sums = run(library, exercise, *arguments)
+    stored = stored.astype("float32")
+    np.testing.assert_array_equal(by_map, matrix.ravel())
+    assert back.all()
+    np.testing.assert_array_equal(flipped, stored.ravel())  # a relabelling: the same memory image
+    np.testing.assert_array_equal(changed, stored.T.ravel())
+    np.testing.assert_array_equal(doubled, np.pad(2 * stored, ((0, 0), (0, 1))))
+    np.testing.assert_array_equal(sums, np.resize(matrix.sum(0), 32))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "orders"), [("float16", "row col row"), ("bfloat16", "col row col"), ("int8", "row col row")]
+)
+def test_a_product_feeds_the_next(library, dtype, orders):
+    depth, (a_order, b_order, c_order) = 32 if dtype == "int8" else 16, orders.split()
+    left, right = d.Fragment(dtype, a_order), d.Fragment(dtype, b_order)
+    square, total = d.Fragment(dtype, "row", (16, 16)), d.Fragment("int32" if dtype == "int8" else "float32", c_order)
+    a, b = RANDOM.integers(-1, 2, (3, 16, depth)), RANDOM.integers(-1, 2, (3, depth, 16))
+
+    @d.function
+    def times_own_transpose(product):
+        operand = d.convert(product, square)
+        return d.mma(operand, d.transposed(operand), product)
+
+    @d.kernel
+    def chain(a, b, out, size):
+        start = d.group_id() * size
+        product = d.mma(d.load(a, start, depth, left), d.load(b, start, depth, right), d.clear(total))
+        d.store(out, 256 * d.group_id(), 16, times_own_transpose(product))
+
+    def stored(x, order):
+        return np.ascontiguousarray(x if order == "row" else x.mT)
+
+    arguments = stored(a, a_order).astype(dtype), stored(b, b_order).astype(dtype), np.zeros((3, 16, 16), "float32")
+    out = run(library, chain, *arguments, 16 * depth, groups=3)[2]
+    np.testing.assert_array_equal(stored(out, c_order), (a @ b) @ (a @ b).mT + a @ b)
+
+
+def test_local_memory_barriers_and_shuffles(library):
+    @d.kernel
+    def reverse(x):
+        shared, me = d.local_array(x, 64), d.local_id()
+        shared[me] = d.shuffle(x[me], d.lane_id() ^ 1)
+        d.barrier()
+        x[me] = shared[63 - me]
+
+    (result,) = run(library, reverse, np.arange(64.0), group_size=64)
+    np.testing.assert_array_equal(result, np.arange(64)[::-1] ^ 1)
+
+
+def test_misuse_is_named(library):
+    half, total = d.Fragment("float16"), d.Fragment("int32")
+
+    @d.kernel
+    def mismatched(x):
+        d.store(x, 0, 16, d.mma(d.clear(half), d.clear(half), d.clear(total)))
+
+    x = library.array(np.zeros((16, 16), "float32"))
+    with pytest.raises(RuntimeError, match="mma cannot add the product"):
+        mismatched(x, groups=1)
+    for arguments, launch, error, message in [
+        ((x, x), {}, TypeError, "takes 1 arguments"),
+        ((x.T,), {}, ValueError, "x must be contiguous"),
+        ((0.5,), {}, TypeError, "x must be a"),
+        ((x,), {"group_size": 48}, ValueError, "multiple of 32"),
+        ((x,), {"groups": -1}, ValueError, "groups"),
+    ]:
+        with pytest.raises(error, match=message):
+            mismatched(*arguments, **{"groups": 1, **launch})
+    with pytest.raises(TypeError, match="dtype must be one of"):
+        d.Fragment("float64")
+    with pytest.raises(ValueError, match="shape"):
+        d.Fragment("float16", shape=(16, 32))
