@@ -11,16 +11,25 @@ from importlib import metadata
 from rich.console import Console
 
 from batchgemm_kernels.gemm.cpu_table import vector_unit
+from batchgemm_kernels.mma.ops import ARCHITECTURES
+from batchgemm_kernels.scalars import SCALARS
 from batchgemm_kernels.targets import cache
+from batchgemm_kernels.targets.compiler import compiler
+from batchgemm_kernels.targets.ptxas import resource_use
 from batchgemm_perf.suites import SUITES
 
 from .backends import devices
 from .backends.base import Device
 from .backends.opencl_runtime import no_cpu_device_advice
+from .planning.offline import offline_execution
+from .planning.options import Options
 
 
 def _kernels_of(device: Device) -> str:
     """Which kernels the device gets, and how far the project has tried them."""
+    if device.architecture:
+        tried = "run and tuned on an H100" if device.architecture == "sm_90" else "compiled only, never run by us"
+        return f"Mma-tile kernel for {device.architecture}; {tried}"
     if device.kind != "cpu":
         return "WideTile kernel; tested on the CPU device only, never run on a SYCL GPU by us"
     unit = vector_unit(device.vector_size).name
@@ -30,7 +39,7 @@ def _kernels_of(device: Device) -> str:
 
 def _info(_: argparse.Namespace, console: Console) -> int:
     versions = [f"Python {platform.python_version()}"]
-    for package in "batchgemm", "numpy", "dpnp", "dpctl", "numba-dpex":
+    for package in "batchgemm", "numpy", "dpnp", "dpctl", "numba-dpex", "numba":
         with suppress(metadata.PackageNotFoundError):
             versions.append(f"{package} {metadata.version(package)}")
     console.print(", ".join(versions))
@@ -60,20 +69,53 @@ def _cache(arguments: argparse.Namespace, console: Console) -> int:
 def _bench(arguments: argparse.Namespace, console: Console) -> int:
     from batchgemm_perf.bench import bench
 
-    bench(arguments.suite, arguments.only, console)
+    bench(arguments.suite, arguments.only, arguments.device, console)
     return 0
 
 
+def _compile(arguments: argparse.Namespace, _: Console) -> int:
+    options = Options(engine=arguments.engine, tf32=arguments.tf32)
+    launch = offline_execution(arguments.target, arguments.dtype, arguments.shape, arguments.ops, options).launch(True)
+    ptx = compiler.binary(launch.spec, arguments.target).decode()
+    print(ptx)
+    print(f"// {launch.description}")
+    print(f"// {launch.spec.group_size} work-items and {launch.spec.local_size} bytes of local memory in a group")
+    if (use := resource_use(ptx, arguments.target)) is None:
+        print(
+            f"// For registers and spills, put a ptxas that knows {arguments.target} on the PATH (pip: nvidia-cuda-nvcc)."
+        )
+    else:
+        print(f"// {use.registers} registers, {use.spilled} bytes spilled, {use.stack} bytes of stack")
+    return 0
+
+
+def _shape(text: str) -> tuple[int, int, int]:
+    with suppress(ValueError):
+        m, n, k = map(int, text.split(","))
+        if min(m, n, k) > 0 and max(m, n, k) <= 1 << 20:
+            return m, n, k
+    raise argparse.ArgumentTypeError(f"expected M,N,K, each from 1 to {1 << 20}, not {text!r}")
+
+
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="batchgemm", description="Batched matrix products for dpnp and NumPy arrays.")
+    parser = argparse.ArgumentParser(prog="batchgemm", description="Batched matrix products on CPUs and GPUs.")
     commands = parser.add_subparsers(required=True, metavar="command")
     commands.add_parser("info", help="list the devices").set_defaults(run=_info)
-    bench = commands.add_parser("bench", help="time and check products beside dpnp, NumPy and LIBXSMM")
+    bench = commands.add_parser("bench", help="time and check products beside the vendors' libraries")
     bench.add_argument("--suite", choices=list(SUITES), default="quick", help="the cases to run (default: quick)")
     bench.add_argument(
         "--only", default="", metavar="WORDS", help="keep the cases with these words, as in 'float64 NN'"
     )
+    bench.add_argument("--device", choices=["cpu", "cuda"], help="default: the SYCL CPU device, or without it a GPU")
     bench.set_defaults(run=_bench)
+    code = commands.add_parser("compile", help="print the kernel that a GPU would get; no GPU is needed")
+    code.add_argument("--target", required=True, choices=ARCHITECTURES)
+    code.add_argument("--dtype", required=True, choices=[name for name in SCALARS if name != "bool"], metavar="DTYPE")
+    code.add_argument("--shape", required=True, type=_shape, metavar="M,N,K")
+    code.add_argument("--ops", default="NN", choices=[a + b for a in "NTC" for b in "NTC"], metavar="NN")
+    code.add_argument("--engine", default="auto", choices=["auto", "fpu", "matrix"])
+    code.add_argument("--tf32", action="store_true")
+    code.set_defaults(run=_compile)
     cached = commands.add_parser("cache", help="show the cache of compiled kernels")
     cached.add_argument("--clear", action="store_true", help="empty it")
     cached.set_defaults(run=_cache)

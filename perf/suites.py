@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 from dataclasses import dataclass
 
-import numpy as np
+from batchgemm_kernels.scalars import SCALARS
 
 TYPES = ("float32", "float64", "complex64", "complex128")
 SQUARE_SIZES = (2, 3, 4, 8, 13, 16, 24, 32, 48, 64, 128, 256)
@@ -22,11 +22,14 @@ class Case:
 
     @property
     def is_complex(self) -> bool:
-        return np.dtype(self.dtype).kind == "c"
+        return SCALARS[self.dtype].is_complex
 
     @property
-    def is_small_square(self) -> bool:
-        return self.m == self.n == self.k <= 32
+    def real_dtype(self) -> str:
+        return {"complex64": "float32", "complex128": "float64"}.get(self.dtype, self.dtype)
+
+    def is_square_up_to(self, size: int) -> bool:
+        return self.m == self.n == self.k <= size
 
     @property
     def flops(self) -> int:
@@ -34,12 +37,12 @@ class Case:
 
     @property
     def footprint(self) -> int:
-        return np.dtype(self.dtype).itemsize * (self.m * self.k + self.k * self.n + self.m * self.n)
+        return SCALARS[self.dtype].size * (self.m * self.k + self.k * self.n + self.m * self.n)
 
     @property
     def traffic(self) -> int:
         """The fewest bytes that one member moves to and from memory."""
-        return self.footprint + self.updates * np.dtype(self.dtype).itemsize * self.m * self.n
+        return self.footprint + self.updates * SCALARS[self.dtype].size * self.m * self.n
 
     def __str__(self) -> str:
         return f"{self.dtype} {self.m}x{self.n}x{self.k} {self.ops}{' update' * self.updates}"
@@ -71,4 +74,10 @@ SUITES = {
     ],
     "full": [case for dtype in TYPES for case in _full(dtype)],
     "irregular": [case for dtype in TYPES for case in _irregular(dtype)],
+}
+
+CUDA_SUITES = {
+    "quick": SUITES["quick"],
+    "full": [case for dtype in (*TYPES, "bfloat16") for case in (*_full(dtype), Case(dtype, 512, 512, 512))],
+    "irregular": SUITES["irregular"] + _irregular("bfloat16"),
 }

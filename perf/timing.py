@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .contenders import OURS, contenders
-from .roofline import Roofline
+from .machine import OURS, ROOFLINE, Machine, Run
 from .suites import Case
 from .workload import Workload
 
 WARM_UP_CALLS = 4
-_SETTLE = 0.03  # seconds; the last contender's idle threads spin for about this long
-ROOFLINE = "roofline"
 
 
 @dataclass(frozen=True)
@@ -35,40 +32,34 @@ class Measurement:
         return min(statistics.median(each[peer] / each[OURS] for each in self.rounds) for peer in peers)
 
 
-def timed(run: Callable[[], object]) -> float:
+def mean_ratio(measurements: Iterable[Measurement], *peers: str) -> float | None:
+    known = [ratio for each in measurements if (ratio := each.ratio(*peers)) is not None]
+    return statistics.geometric_mean(known) if known else None
+
+
+def timed(run: Run) -> float:
     started = time.perf_counter()
     run()
     return time.perf_counter() - started
 
 
-def one_round(runs: Mapping[str, Callable[[], object]]) -> dict[str, float]:
-    """Each one's best of the calls that fill `_SETTLE`, and one more."""
-    best = {}
-    for name, run in runs.items():
-        times = [timed(run)]
-        while sum(times[:-1]) < _SETTLE:
-            times.append(timed(run))
-        best[name] = min(times)
-    return best
-
-
-def measure(case: Case, device: str, working_set: int, roofline: Roofline, rounds: int) -> Measurement:
-    workload = Workload(case, working_set)
-    field = contenders(workload, device)
+def measure(case: Case, machine: Machine, rounds: int) -> Measurement:
+    workload = Workload(case, machine.working_set)
+    field = machine.contenders(workload)
     for _ in range(WARM_UP_CALLS):
         field[OURS].run()
-    for name, contender in field.items():
-        workload.check(name, contender.fresh_result())
-    runs = {name: contender.run for name, contender in field.items()}
+    for contender in field.values():
+        contender.check()
     # The probes come right after us, so that they meet the machine in the same state.
-    samples = [one_round({OURS: runs[OURS], **roofline.probes, **runs}) for _ in range(rounds)]
-    return Measurement(
-        case,
-        workload.batch,
-        [
-            {ROOFLINE: roofline.least_seconds(sample, case, workload.batch), **{name: sample[name] for name in runs}}
-            for sample in samples
-        ],
-        statistics.median(roofline.bandwidth(sample) for sample in samples),
-        statistics.median(roofline.peak(sample, "float64") for sample in samples),
-    )
+    runs = {OURS: field[OURS].run, **machine.probes(case), **{name: each.run for name, each in field.items()}}
+    samples = [{name: machine.seconds(run) for name, run in runs.items()} for _ in range(rounds)]
+    limits = [machine.roofline(sample, case) for sample in samples]
+    kept = [
+        {
+            ROOFLINE: workload.batch * max(case.traffic / bandwidth, case.flops / peak),
+            **{name: sample[name] for name in field},
+        }
+        for sample, (bandwidth, peak) in zip(samples, limits, strict=True)
+    ]
+    bandwidth, peak = map(statistics.median, zip(*limits, strict=True))
+    return Measurement(case, workload.batch, kept, bandwidth, peak)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
+import ml_dtypes
 import numpy as np
+
+from batchgemm_kernels.scalars import SCALARS
 
 from .suites import Case
 
@@ -33,16 +37,24 @@ class Workload:
         a, b, c = draw(m, k, case.ops[0]), draw(k, n, case.ops[1]), draw(m, n, "N")
         wide = np.complex128 if case.is_complex else np.float64
         left, right = apply(case.ops[0], a).astype(wide), apply(case.ops[1], b).astype(wide)
-        self._expected = c - left @ right if case.updates else left @ right
-        # Covers any order of summation, on both sides when the reference is no wider than the case.
-        self._bound = 2 * (k + 2) * np.finfo(case.dtype).eps * (abs(left) @ abs(right) + abs(c) * case.updates)
-        initial = c if case.updates else np.full_like(c, np.nan)
-        self.a, self.b, self.c = (np.resize(x, (self.batch, *x.shape[1:])) for x in (a, b, initial))
+        old = c.astype(wide)
+        self._expected = old - left @ right if case.updates else left @ right
+        # The first term covers any order of summation, on both sides when the reference is no wider than the case.
+        own, summed = (float(ml_dtypes.finfo(each).eps) for each in (case.dtype, SCALARS[case.dtype].accumulator.name))
+        self._bound = 2 * (k + 2) * summed * (abs(left) @ abs(right) + abs(old) * case.updates) + own * abs(
+            self._expected
+        )
+        self.a, self.b, self.c = a, b, c if case.updates else np.full_like(c, np.nan)
 
-    def check(self, who: str, result: HostArray) -> None:
-        period = len(self._expected)
-        whole = self.batch // period * period
-        for part in result[:whole].reshape(-1, *self._expected.shape), result[None, whole:]:
+    def whole(self, distinct: HostArray) -> HostArray:
+        """`a`, `b` or `c`, repeated to fill the batch."""
+        return np.resize(distinct, (self.batch, *distinct.shape[1:]))
+
+    def check(self, who: str, result: Any, beside: Callable[[HostArray], Any] = np.asarray) -> None:
+        """`beside` moves a host array to where the result is."""
+        expected, bound = beside(self._expected), beside(self._bound)
+        whole = self.batch // len(expected) * len(expected)
+        for part in result[:whole].reshape(-1, *expected.shape), result[None, whole:]:
             count = part.shape[1]
-            if not (abs(part - self._expected[:count]) <= self._bound[:count]).all():
+            if not (abs(part - expected[:count]) <= bound[:count]).all():
                 raise WrongResultError(f"{who} computed a wrong result for {self.case}")

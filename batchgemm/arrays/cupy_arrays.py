@@ -19,9 +19,10 @@ class CupyArrays(ArrayKind):
         form = Form(array.shape, array.strides, dtype, alignment(address, dtype.itemsize))
         return Operand(array, address, form, 0, self, context_of(ordinal), cupy.cuda.get_current_stream(ordinal).ptr)
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
         with peers[0].array.device:
-            return cupy.empty(shape, dtype)
+            array = cupy.empty(shape, dtype)
+        return array, array.data.ptr
 
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
         with peer.array.device:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import mmap
+from functools import lru_cache
 from typing import Any
 
 import dpctl.memory
@@ -12,14 +13,26 @@ import dpnp
 import dpnp.tensor
 import numpy as np
 
+from ..backends.base import Context
 from ..backends.opencl_runtime import fork_guard
 from ..backends.sycl import context_of
-from .operand import ArrayKind, Form, Operand, alignment
+from .operand import CACHE_LINE, ArrayKind, Form, Operand, alignment, new_operand
 
 _HUGE_PAGES_FROM = 4 << 20
-_USM_PRECEDENCE = ("device", "shared", "host")  # dpnp's rule for a result's USM type
+# In dpnp's order of precedence for a result.
+_USM = {
+    "device": dpctl.memory.MemoryUSMDevice,
+    "shared": dpctl.memory.MemoryUSMShared,
+    "host": dpctl.memory.MemoryUSMHost,
+}
 _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
+
+
+@lru_cache(4096)
+def _describe(shape: Any, strides: Any, dtype: np.dtype[Any], offset: int, queue: Any) -> tuple[Form, Context]:
+    size = dtype.itemsize
+    return Form(shape, tuple(stride * size for stride in strides), dtype, alignment(offset, size)), context_of(queue)
 
 
 class TensorArrays(ArrayKind):
@@ -34,27 +47,26 @@ class TensorArrays(ArrayKind):
     def read(self, array: Any) -> Operand:
         fork_guard.check()
         tensor = self._tensor(array)
-        address, dtype, queue = tensor._pointer, tensor.dtype, tensor.sycl_queue
-        size = dtype.itemsize
-        form = Form(tensor.shape, tuple([stride * size for stride in tensor.strides]), dtype, alignment(address, size))
-        return Operand(array, address, form, tensor.usm_data.nbytes, self, context_of(queue), queue)
+        address, queue = tensor._pointer, tensor.sycl_queue
+        form, context = _describe(tensor.shape, tensor.strides, tensor.dtype, address % CACHE_LINE, queue)
+        return new_operand((array, address, form, tensor.usm_data.nbytes, self, context, queue))
 
     def begin_writing(self, array: Any) -> bool:
         return bool(self._tensor(array).flags.writable)
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:
-        usm_type = min((peer.array.usm_type for peer in peers), key=_USM_PRECEDENCE.index)
-        size, device = math.prod(shape) * dtype.itemsize, peers[0].context.device
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
+        first, size = peers[0], math.prod(shape) * dtype.itemsize
+        kinds = [peer.array.usm_type for peer in peers]
         try:
-            place = {"queue": peers[0].queue}
-            tensor = dpnp.tensor.usm_ndarray(shape, dtype, buffer=usm_type, buffer_ctor_kwargs=place)
+            memory = _USM[min(kinds, key=list(_USM).index)](max(size, dtype.itemsize), queue=first.queue)
         except dpctl.memory.USMAllocationError:
             raise MemoryError from None
-        if size >= _HUGE_PAGES_FROM and device.kind == "cpu":
+        address = memory._pointer
+        if size >= _HUGE_PAGES_FROM and first.context.device.kind == "cpu":
             # As NumPy does. Faulting in small pages takes several times as long as the product.
-            skip = -tensor._pointer % mmap.PAGESIZE
-            _madvise(tensor._pointer + skip, size - skip, mmap.MADV_HUGEPAGE)
-        return self._wrap(tensor)
+            skip = -address % mmap.PAGESIZE
+            _madvise(address + skip, size - skip, mmap.MADV_HUGEPAGE)
+        return self._wrap(dpnp.tensor.usm_ndarray(shape, dtype, buffer=memory)), address
 
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
         return self._wrap(dpnp.tensor.asarray(values, usm_type=peer.array.usm_type, sycl_queue=peer.queue))

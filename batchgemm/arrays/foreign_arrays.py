@@ -27,7 +27,7 @@ class DeviceArray:
             size = ctypes.c_size_t(max(math.prod(shape) * dtype.itemsize, 1))
             address = driver.ask("cuMemAlloc_v2", ctypes.c_uint64, size)
         weakref.finalize(self, _free, context, address)
-        self.shape, self.dtype = shape, dtype
+        self.shape, self.dtype, self.address = shape, dtype, address.value
         self.__cuda_array_interface__ = {
             "shape": shape,
             "typestr": dtype.str,
@@ -73,22 +73,24 @@ class ForeignArrays(ArrayKind):
     def begin_writing(self, array: Any) -> bool:
         return not (hasattr(array, "__cuda_array_interface__") and array.__cuda_array_interface__["data"][1])
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
         like, context = peers[0].array, peers[0].context
         if hasattr(like, "__array_namespace__"):
             library = like.__array_namespace__()
             result = library.empty(shape, dtype=getattr(library, dtype.name), device=like.device)
-            if (made := self.read(result).form.dtype) != dtype:
-                raise TypeError(f"the result is {dtype}, but {library.__name__} made an array of {made} for it")
-            return result
+            made = self.read(result)
+            if made.form.dtype != dtype:
+                raise TypeError(f"the result is {dtype}, but {library.__name__} made an array of {made.form.dtype}")
+            return result, made.address
         assert isinstance(context, CudaContext)
-        result = DeviceArray(shape, dtype, context)
-        return sys.modules["numba.cuda"].as_cuda_array(result) if hasattr(like, "__cuda_ndarray__") else result
+        own = DeviceArray(shape, dtype, context)
+        is_numbas = hasattr(like, "__cuda_ndarray__")
+        return sys.modules["numba.cuda"].as_cuda_array(own) if is_numbas else own, own.address
 
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
         assert isinstance(peer.context, CudaContext)
         result = DeviceArray(values.shape, values.dtype, peer.context)
-        address = ctypes.c_uint64(result.__cuda_array_interface__["data"][0])
+        address = ctypes.c_uint64(result.address)
         with peer.context.current():
             driver.call("cuMemcpyHtoD_v2", address, values.tobytes(), ctypes.c_size_t(values.nbytes))
         return result

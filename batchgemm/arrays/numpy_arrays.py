@@ -33,8 +33,9 @@ class NumpyArrays(ArrayKind):
     def begin_writing(self, array: Any) -> bool:
         return bool(array.flags.writeable)
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:
-        return np.empty(shape, dtype)
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
+        array = np.empty(shape, dtype)
+        return array, array.ctypes.data
 
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
         return values

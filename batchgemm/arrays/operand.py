@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,6 +35,9 @@ class Operand(NamedTuple):
     queue: Any  # the queue or stream on which the array's library orders its work; None for host memory
 
 
+new_operand = partial(tuple.__new__, Operand)  # from a tuple, in a third of the time of its own constructor
+
+
 class UnreadableError(TypeError):
     """An array that its kind cannot take. The message continues a sentence that starts with the argument's name."""
 
@@ -48,8 +52,8 @@ class ArrayKind(ABC):
     def read(self, array: Any) -> Operand: ...
 
     @abstractmethod
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> Any:
-        """A new row-major array where `peers` live, or a MemoryError. The first of them is of this kind."""
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
+        """A new row-major array where `peers` live and its address, or a MemoryError. The first peer is of this kind."""
 
     @abstractmethod
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
@@ -82,3 +86,8 @@ def row_major_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
         strides.append(itemsize)
         itemsize *= max(extent, 1)
     return tuple(reversed(strides))
+
+
+def dense_form(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Form:
+    """That of a new array."""
+    return Form(shape, row_major_strides(shape, dtype.itemsize), dtype, CACHE_LINE)

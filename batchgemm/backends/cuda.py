@@ -63,7 +63,10 @@ class CudaContext:
             raise ValueError(f"batchgemm cannot run on {self.device}: it needs compute capability 7.0 or later")
         self._handle = driver.ask("cuDevicePrimaryCtxRetain", c_void_p, driver.ask("cuDeviceGet", c_int, ordinal))
         self._assembler = f"cubin {_capability(ordinal)} {driver.ask('cuDriverGetVersion', c_int).value}"
-        self._current, self._launch = driver.library().cuCtxGetCurrent, driver.library().cuLaunchKernel
+        self._is_only_gpu, self._launch = (
+            driver.ask("cuDeviceGetCount", c_int).value == 1,
+            driver.library().cuLaunchKernel,
+        )
         # A module is never unloaded, since a captured graph may still name its kernel.
         self._kernels: dict[KernelSpec, tuple[c_void_p, int]] = {}
         self._lock = threading.Lock()
@@ -95,34 +98,22 @@ class CudaContext:
 
     def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
         """CuPy and PyTorch free memory in the order of its stream, so their operands need no holding."""
-        stream = operands[0].queue
-        self.launch_on(stream, kernel, groups, group_size, record)
-        if operands[0].kind.needs_waiting:
-            self.wait(stream)
+        first = operands[0]
+        self.launch_on(first.queue, kernel, groups, group_size, record)
+        if first.kind.needs_waiting:
+            self.wait(first.queue)
 
     def launch_on(self, stream: int, kernel: Any, groups: int, group_size: int, record: bytes) -> None:
-        active = c_void_p()
-        self._current(byref(active))
-        arguments = (
-            kernel[0],
-            groups,
-            1,
-            1,
-            group_size,
-            1,
-            1,
-            kernel[1],
-            c_void_p(stream),
-            byref(c_char_p(record)),
-            None,
-        )
-        if active.value == self._handle.value:
-            status = self._launch(*arguments)
-        else:  # the operands are on another GPU than the caller's current one
+        function, local_size = kernel
+        handle, parameters = c_void_p(stream) if stream else None, byref(c_char_p(record))
+        arguments = function, groups, 1, 1, group_size, 1, 1, local_size, handle, parameters, None
+        # With one GPU, the only way for the context not to be current is a thread that has none, and that fails.
+        if not (self._is_only_gpu or self._is_current()) or self._launch(*arguments):
             with self.current():
-                status = self._launch(*arguments)
-        if status:
-            driver.fail("cuLaunchKernel", status)
+                driver.call("cuLaunchKernel", *arguments)
+
+    def _is_current(self) -> bool:
+        return bool(driver.ask("cuCtxGetCurrent", c_void_p).value == self._handle.value)
 
     def wait(self, stream: int) -> None:
         with self.current():

@@ -36,7 +36,6 @@ class InFlight:
     def hold(self, event: Any, operands: object, size: int) -> None:
         """Hold `operands`, of `size` bytes, until `event`. A caller that runs far ahead of the device waits here."""
         with self._lock:
-            self._release_finished()
             self._launches.append((event, operands, size))
             self._bytes += size
             count = len(self._launches)
@@ -46,9 +45,10 @@ class InFlight:
         if oldest is not None:
             oldest.wait()
 
-    def _release_finished(self) -> None:
-        while self._launches and self._is_complete(self._launches[0][0]):
-            self._bytes -= self._launches.popleft()[2]
+    def release_finished(self) -> None:
+        with self._lock:
+            while self._launches and self._is_complete(self._launches[0][0]):
+                self._bytes -= self._launches.popleft()[2]
 
     def _start_sweeper(self) -> None:
         threading.Thread(target=self._sweep, name="batchgemm-release", daemon=True).start()
@@ -59,7 +59,7 @@ class InFlight:
         while True:
             time.sleep(_SWEEP_INTERVAL)
             with self._lock:
-                self._release_finished()
+                self.release_finished()
                 if not self._launches:
                     self._sweeping = False
                     return
@@ -68,4 +68,4 @@ class InFlight:
         with self._lock:
             while self._launches:
                 self._launches[0][0].wait()
-                self._release_finished()
+                self.release_finished()

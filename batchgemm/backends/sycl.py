@@ -79,14 +79,20 @@ class SyclContext:
         if queue is None:  # host memory, which its owner may read at once
             self._queue.submit_async(kernel, arguments, items, [group_size]).wait()
             return
+        _in_flight.release_finished()  # now, since freeing memory is slow while a kernel runs
         # dpnp's queues are out of order; it chains its work through these managers.
-        orders = [SequentialOrderManager[each] for each in {operand.queue for operand in operands}]
-        earlier = [event for order in orders for event in order.submitted_events]
+        orders: list[Any] = []
+        earlier, size = [], 0
+        for operand in operands:
+            size += operand.extent
+            if not orders or operand.queue is not queue:
+                orders.append(SequentialOrderManager[operand.queue])
+                earlier += orders[-1].submitted_events
         event = queue.submit_async(kernel, arguments, items, [group_size], earlier)
         try:
             for order in orders:
                 order.add_event_pair(event, event)
-            _in_flight.hold(event, (kernel, operands), sum(operand.extent for operand in operands))
+            _in_flight.hold(event, (kernel, operands), size)
         except BaseException:  # Ctrl-C must not free memory under the kernel
             event.wait()
             raise
@@ -95,7 +101,6 @@ class SyclContext:
 _contexts: dict[tuple[dpctl.SyclContext, dpctl.SyclDevice], Context] = {}
 
 
-@lru_cache(256)
 def context_of(queue: dpctl.SyclQueue) -> Context:
     key = queue.sycl_context, queue.sycl_device
     return _contexts.get(key) or _contexts.setdefault(key, _new_context(queue))

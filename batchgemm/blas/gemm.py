@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
 from ..arrays import read_operands
-from ..arrays.operand import Operand
 from ..planning.execution import Execution, execution_for
 from ..planning.factors import Number, as_number, factor_kind
 from ..planning.options import Options
@@ -16,7 +14,6 @@ from ..planning.request import Request
 
 Array = Any
 _OPS = {key: op for index, op in enumerate("NTC") for key in (op, op.lower(), index)}
-_NO_MEMORY_IS_THIS_LARGE = 1 << 56
 _ONE, _ZERO = factor_kind(1), factor_kind(0)
 
 
@@ -240,24 +237,11 @@ def _run(execution: Execution, operands: list[Any], alpha: Number, beta: Number)
         if not execution.needs_temporary(operands):
             execution.run(a, b, c, out, alpha, beta)
             return out.array
-    result = _allocate(execution, [operand for operand in (out, a, b, c) if operand is not None])
-    execution.into(result.form).run(a, b, c, result, alpha, beta)
+    peers = [operand for operand in (out, a, b, c) if operand is not None]
+    result, into_result = execution.allocate(peers)
+    into_result.run(a, b, c, result, alpha, beta)
     if out is None:
         return result.array
     if not out.kind.copy(out.array, result.array):
         execution.copier(result.form).run(a, b, result, out, 0, 1)
     return out.array
-
-
-def _allocate(execution: Execution, peers: list[Operand]) -> Operand:
-    kind, shape = peers[0].kind, execution.shapes.result
-    size = math.prod(shape) * execution.dtype.itemsize
-    if size < _NO_MEMORY_IS_THIS_LARGE:
-        try:
-            return kind.read(kind.empty(shape, execution.dtype, peers))
-        except MemoryError:
-            pass
-    raise MemoryError(
-        f"{execution.request.routine}: {peers[0].context.device} has no room for {size / 2**30:.3g} GiB, "
-        f"the result of shape {shape}"
-    )

@@ -175,7 +175,7 @@ def _blocks(problem: Problem, device: Device, tile: VectorTile, length: int, dep
         tile.wide * length,
         round_up(min(depth, problem.k or 1), length),
     )
-    room = min(PACKED_B_SIZE, max(device.core_cache_size // 2, 64 << 10))
+    room = min(PACKED_B_SIZE, max(device.core_cache_size // 4, 64 << 10))
     across = ceil_div(problem.n, max(room // (depth * size * width), 1) * width)
     down = min(ceil_div(pieces, across), ceil_div(problem.m, 4 * tile.tall))
     cols = min(problem.n, round_up(ceil_div(problem.n, max(across, pieces // down)), width))

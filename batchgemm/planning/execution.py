@@ -11,7 +11,7 @@ from typing import Any
 from batchgemm_kernels.gemm.arguments import BATCH_AXES
 from batchgemm_kernels.targets.compiler import CompileError
 
-from ..arrays.operand import CACHE_LINE, Form, Operand, dtype_named
+from ..arrays.operand import CACHE_LINE, Form, Operand, alignment, dense_form, dtype_named, new_operand
 from ..arrays.overlap import may_overlap, span
 from .choice import check_options, choose_launch
 from .cpu import member_cycles
@@ -24,6 +24,7 @@ from .request import Request, resolve_shapes, resolve_types
 # A shape gets a kernel of its own once it has recurred and would have kept one CPU core busy this long.
 # It gets one at once if a single call is huge.
 HOT_CALLS, HOT_CYCLES, HUGE_CYCLES = 3, 3e7, {"cpu": 3e10, "gpu": 3e12}
+_NO_MEMORY_IS_THIS_LARGE = 1 << 56
 _ADDRESSES = struct.Struct("<4Q")
 
 
@@ -33,6 +34,8 @@ class Execution:
         self.shapes, types = resolve_shapes(request), resolve_types(request)
         self.dtype = dtype_named(types.out.name)
         self.problem = make_problem(request, self.shapes, types)
+        self._new_form = dense_form(self.shapes.result, self.dtype)
+        self._new_size = math.prod(self.shapes.result) * self.dtype.itemsize
         check_options(request, self.problem)
         self.is_empty = 0 in self.shapes.result
         self._offsets = [(0, 0, 0, 0)] if len(self.problem.batch) <= BATCH_AXES else None
@@ -96,14 +99,23 @@ class Execution:
                     return True
         return self._out_is_lazy
 
-    def into(self, out: Form) -> Execution:
-        """The same product, into a new array. It was planned as row-major and aligned to a cache line."""
-        if self.request.out is None and out.alignment == CACHE_LINE:
-            return self
-        other = execution_for(self.request._replace(out=out))
-        if self._is_final:
-            other.specialise()
-        return other
+    def allocate(self, peers: list[Operand]) -> tuple[Operand, Execution]:
+        """A new array for the result where `peers` live, and the execution that fills it."""
+        first, form, size = peers[0], self._new_form, self._new_size
+        try:
+            if size >= _NO_MEMORY_IS_THIS_LARGE:
+                raise MemoryError
+            array, address = first.kind.empty(form.shape, form.dtype, peers)
+        except MemoryError:
+            wanted = f"{size / 2**30:.3g} GiB, the result of shape {form.shape}"
+            raise MemoryError(f"{self.request.routine}: {first.context.device} has no room for {wanted}") from None
+        execution = self
+        if address % CACHE_LINE or self.request.out is not None:  # it is not the out that was planned for
+            form = form._replace(alignment=alignment(address, form.dtype.itemsize))
+            execution = execution_for(self.request._replace(out=form))
+            if self._is_final:
+                execution.specialise()
+        return new_operand((array, address, form, size, first.kind, first.context, first.queue)), execution
 
     def factor_bits(self, alpha: Number, beta: Number) -> bytes:
         routine, accumulator = self.request.routine, self.problem.types.accumulator

@@ -114,6 +114,7 @@ def mma_tile_launch(
         fixed=launch.spec.fixed + (("work.units_per_group", 1),) * (launch.groups == units),
         sub_group_size=op.wave if op.instruction else 0,
         local_size=fitted.local_size,
+        most_registers=row.registers,
         emulated=bool(options.emulate and op.instruction),
     )
     return replace(launch, spec=spec)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import SimpleNamespace
 from typing import Any
 
-from ..arrays.operand import CACHE_LINE, Form, dtype_named, row_major_strides
+from ..arrays.operand import dense_form, dtype_named
 from ..backends.base import Device
 from .execution import Execution
 from .factors import factor_kind
@@ -25,6 +25,6 @@ def offline_execution(
     device = Device(target, target, "gpu", True, 1, 1024, _LOCAL_MEMORY_SIZES[target], architecture=target)
     context: Any = SimpleNamespace(device=device)
     shapes = (_BATCH, m, k) if ops[0] == "N" else (_BATCH, k, m), (_BATCH, k, n) if ops[1] == "N" else (_BATCH, n, k)
-    a, b = (Form(each, row_major_strides(each, own.itemsize), own, CACHE_LINE) for each in shapes)
+    a, b = (dense_form(each, own) for each in shapes)
     one, zero = factor_kind(1), factor_kind(0)
     return Execution(Request("compile", context, a, b, None, None, ops[0], ops[1], one, zero, None, options))

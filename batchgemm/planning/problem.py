@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from batchgemm_kernels.gemm.arguments import BATCH_AXES, Product, Strides, Types
 
-from ..arrays.operand import CACHE_LINE, Form, row_major_strides
+from ..arrays.operand import Form, dense_form, dtype_named
 from .request import Request, Shapes
 
 
@@ -93,9 +93,7 @@ class Problem:
 def make_problem(request: Request, shapes: Shapes, types: Types) -> Problem:
     m, n, k = shapes.m, shapes.n, 0 if request.alpha.is_zero else shapes.k
     has_m, has_n = len(request.a.shape) > 1, len(request.b.shape) > 1
-    out = request.out or Form(
-        shapes.result, row_major_strides(shapes.result, types.out.size), request.a.dtype, CACHE_LINE
-    )
+    out = request.out or dense_form(shapes.result, dtype_named(types.out.name))
     c = out if request.c is None or request.beta.is_zero else request.c
     rank = len(shapes.batch) + 2
     strides = [

@@ -52,7 +52,10 @@ def _team_product(types: Types, fit: Fitted) -> tuple[Callable[..., None], Calla
     in_a, in_b = (parts * tiling.operand_registers(axis) for axis in "mn")
     load_a = operand_loader(tiling, "m", scalar, (a_outer, a_k), fit.a.along_k, fit.a.width)
     load_b = operand_loader(tiling, "n", scalar, (b_outer, b_k), fit.b.along_k, fit.b.width)
-    mma, store_sums = block_mma(tiling, parts == 2), accumulator_storer(tiling, fit.out.pitch, fit.out.width)
+    mma, store_sums = (
+        block_mma(tiling, parts == 2),
+        accumulator_storer(tiling, fit.out.pitch, fit.out.width, fit.out.flat),
+    )
     out_member, out_pitch, out_size = fit.out.member_pitch, fit.out.pitch, types.accumulator.size
     rows, cols = (fit.out.lines, fit.out.length) if fit.out.flat else (_NO_LIMIT, _NO_LIMIT)
 
@@ -84,6 +87,7 @@ def _team_product(types: Types, fit: Fitted) -> tuple[Callable[..., None], Calla
 def mma_tile_gemm(types: Types, fit: Fitted) -> Callable[[Record], None]:
     row, items, local_size = fit.row, fit.group_size, fit.local_size
     tile_m, tile_n, depth, stages, ahead, most = row.m, row.n, row.depth, row.stages, row.stages - 1, row.members
+    is_deep, still_ahead = stages > 2, max(stages - 2, 0)
     a_size, stage_size = fit.a.size, fit.a.size + fit.b.size
     local_a, local_b, local_sums = (
         Pointer(each, LOCAL, aligned=True) for each in (types.a, types.b, types.accumulator)
@@ -122,12 +126,19 @@ def mma_tile_gemm(types: Types, fit: Fitted) -> Callable[[Record], None]:
                 expect_c(args, c, exist)
             oldest, free = 0, ahead * stage_size
             for k0 in range(0, product.k, depth):
+                if is_deep:  # the slot that the last slice left is refilled after the one barrier
+                    await_copies(still_ahead)
+                    barrier()
                 stage(args, local + free, a, b, exist, k0 + ahead * depth)
-                await_copies(ahead)
-                barrier()
+                if not is_deep:  # with few slots, all must be in flight while it waits
+                    await_copies(ahead)
+                    barrier()
                 multiply(args, sums, retyped(local + oldest, local_a), retyped(local + (oldest + a_size), local_b))
-                barrier()
+                if not is_deep:
+                    barrier()
                 oldest, free = oldest + stage_size if oldest < (stages - 1) * stage_size else 0, oldest
+            if is_deep:
+                barrier()
             put_down(sums, local)
             barrier()
             write(args, local, c, out, exist)

@@ -43,7 +43,7 @@ def _read(context: Any, builder: Builder, signature: Any, values: list[Value]) -
     return converted(builder, value, Vector(array.scalar), array.scalar.accumulator)
 
 
-@lower_builtin(operator.setitem, Pointer, types.Integer, types.Number)
+@lower_builtin(operator.setitem, Pointer, types.Integer, types.Any)
 def _write(context: Any, builder: Builder, signature: Any, values: list[Value]) -> Value:
     array = signature.args[0]
     value = context.cast(builder, values[2], signature.args[2], number_type(array.scalar))

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any
 
+from llvmlite import ir
 from numba.core import types
 
 from ..lang import Pointer, Registers, Vector, device, registers, signs, unrolled
@@ -138,7 +139,7 @@ def operand_loader(
     return load
 
 
-def accumulator_storer(tiling: Tiling, pitch: int, width: int) -> Any:
+def accumulator_storer(tiling: Tiling, pitch: int, width: int, is_limited: bool = True) -> Any:
     """A word `store(block, registers, lane, rows, cols)`, which writes those elements of a row-major block."""
     moves, count = [tiling.side(axis).lane_moves(tiling.op.c) for axis in "mn"], tiling.accumulator_registers
 
@@ -151,6 +152,10 @@ def accumulator_storer(tiling: Tiling, pitch: int, width: int) -> Any:
             left = [
                 builder.sub(limit, emit_moved(builder, lane, own)) for limit, own in zip(limits, moves, strict=True)
             ]
+            for slot in range(parts * count if is_limited else 0):
+                # Otherwise LLVM sinks each sum's whole chain under its condition, with every operand kept in a register.
+                value = builder.load(builder.gep(array, [I64(slot)]))
+                call(builder, f"spelled.keep.{sums.item.suffix}", ir.VoidType(), value)
             for row, col, slots in tiling.writes(width):
                 values = [builder.load(builder.gep(array, [I64(p * count + s)])) for s in slots for p in range(parts)]
                 inside = builder.icmp_signed(">", left[0], I64(row)), builder.icmp_signed(">", left[1], I64(col))

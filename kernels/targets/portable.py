@@ -56,3 +56,11 @@ PLAIN_COPIES = "".join(map(_plain_copy, COPY_SIZES)) + "".join(
     f"\ndefine void @spelled.{name}() alwaysinline {{ ret void }}"
     for name in ("commit_copies", *(f"await_copies.{pending}" for pending in range(MOST_PENDING_COPIES + 1)))
 )
+
+
+def keeping(statements: dict[str, str]) -> str:
+    """`spelled.keep`, which uses a number so that it must have been computed by then, from a body for each type."""
+    return "".join(
+        f"\ndefine void @spelled.keep.{suffix}({kind} %x) alwaysinline {{\n{statements.get(kind, '')}\nret void\n}}"
+        for suffix, kind in (("f32", "float"), ("f64", "double"), ("i32", "i32"), ("i64", "i64"))
+    )

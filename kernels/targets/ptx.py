@@ -17,9 +17,10 @@ from ..mma.emulation import define
 from ..mma.ops import Op, ops_of
 from ..spec import KernelSpec
 from .linking import Spelling, link, optimise
-from .portable import COPY_SIZES, MOST_PENDING_COPIES, PLAIN_COPIES, TO_BFLOAT16
+from .portable import COPY_SIZES, MOST_PENDING_COPIES, PLAIN_COPIES, TO_BFLOAT16, keeping
 
 TRIPLE = "nvptx64-nvidia-cuda"
+_CONSTRAINTS = {"double": "d", "float": "f", "i32": "r", "i64": "l"}
 
 _WORDS = """
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
@@ -53,7 +54,7 @@ define void @spelled.prefetch(i64 %address) alwaysinline {
     call void asm sideeffect "prefetch.global.L2 [$0];", "l"(i64 %address)
     ret void
 }
-"""
+""" + keeping({kind: f'call void asm sideeffect "", "{letter}"({kind} %x)' for kind, letter in _CONSTRAINTS.items()})
 
 
 def _asynchronous_copy(size: int) -> str:
@@ -100,7 +101,7 @@ def _instruction(op: Op) -> str:
     a, b = packed(function.args[0], op.a.registers), packed(function.args[1], op.b.registers)
     c, numbers = lanes(builder, function.args[2]), itertools.count()
     groups = ", ".join("{" + ", ".join(f"${next(numbers)}" for _ in group) + "}" for group in (c, a, b, c))
-    letters = [{"double": "d", "float": "f", "i32": "r"}[str(value.type)] for value in (*a, *b, *c)]
+    letters = [_CONSTRAINTS[str(value.type)] for value in (*a, *b, *c)]
     signature = ir.FunctionType(ir.LiteralStructType([each.type for each in c]), [each.type for each in (*a, *b, *c)])
     constraints = ",".join([f"={letters[-1]}"] * len(c) + letters)
     assembly = ir.InlineAsm(signature, f"{op.instruction} {groups};", constraints, side_effect=True)
@@ -123,7 +124,8 @@ def compile_kernel(spec: KernelSpec, architecture: str) -> bytes:
     text = _machine.emit_assembly(optimise(link(spec, _front_end, spelling), _machine))
     header = f".version {'7.8' if level >= 90 else '7.0'}\n.target {architecture}\n"
     text = re.sub(r"\.version .*\n\.target .*\n", header, text, count=1)
-    text = re.sub(r"(\.entry [^{]*)\{", rf"\1.maxntid {spec.group_size}, 1, 1\n{{", text, count=1)
+    limit = f".maxnreg {spec.most_registers}" if spec.most_registers else f".maxntid {spec.group_size}, 1, 1"
+    text = re.sub(r"(\.entry [^{]*)\{", rf"\1{limit}\n{{", text, count=1)
     return (_with_dynamic_local_memory(text) if spec.local_size else text).encode()
 
 

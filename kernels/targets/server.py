@@ -22,6 +22,13 @@ def compile_kernel(spec: KernelSpec, target: str) -> bytes:
     return ptx.compile_kernel(spec, target)
 
 
+def _explained(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError) and error.name in ("numba", "llvmlite"):
+        return f"{error}. For NVIDIA GPUs, install batchgemm with its [cuda] extra."
+    # The frames of Numba's passes say nothing to anyone; its message names the kernel's line.
+    return "".join(traceback.format_exception(error, limit=-3))
+
+
 def serve(connection: Connection) -> None:
     digest = cache.toolchain_digest()
     with suppress(EOFError, ConnectionError):
@@ -30,8 +37,8 @@ def serve(connection: Connection) -> None:
             answer: bytes | str
             try:
                 answer = compile_kernel(spec, target)
-            except Exception:
-                answer = traceback.format_exc()
+            except Exception as error:
+                answer = _explained(error)
             connection.send((digest, answer))
 
 

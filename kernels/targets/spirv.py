@@ -5,7 +5,7 @@ from __future__ import annotations
 from ..spec import KernelSpec
 from . import dpex
 from .linking import Spelling, link, optimise
-from .portable import PLAIN_COPIES, TO_BFLOAT16
+from .portable import PLAIN_COPIES, TO_BFLOAT16, keeping
 
 # Ids come from calls: Intel's GPU compiler crashes on loads from SPIR-V's built-in variables.
 _WORDS = """
@@ -54,7 +54,7 @@ define void @spelled.stream_fence() alwaysinline {
     ret void
 }
 """
-_GPU_WORDS = PLAIN_COPIES + "define void @spelled.prefetch(i64 %address) alwaysinline { ret void }"
+_GPU_WORDS = PLAIN_COPIES + keeping({}) + "\ndefine void @spelled.prefetch(i64 %address) alwaysinline { ret void }"
 
 # A CPU kernel's selects of whole vectors need SPIR-V 1.4. Older GPU drivers stop at 1.2.
 _CPU_FLAGS = ["--spirv-allow-unknown-intrinsics=llvm.prefetch,llvm.masked.load,llvm.x86.sse.sfence"]

@@ -74,7 +74,10 @@ def test_a_graph_is_never_lost_in_silence(torch, tensors):
 
 def test_tensors_that_no_kernel_reads(torch, tensors, cupy):
     a, _ = tensors
-    for bad, message in (a.cpu(), "is a tensor on cpu"), (a.to_sparse(), "is not a plain dense tensor"):
+    for bad, message in (
+        (a.cpu(), "is a tensor that is not on an NVIDIA GPU"),
+        (a.to_sparse(), "is not a plain dense tensor"),
+    ):
         with pytest.raises(TypeError, match=f"b {message}"):
             bg.matmul(a, bad)
     with pytest.raises(ValueError, match=r"a is a PyTorch tensor on .* but b is a CuPy array on"):

@@ -64,7 +64,13 @@ def run_block(library, tiling, a, b, *, emulated, variant="own"):
     operands = list(read_arrays("test", {"a": library.array(a), "b": library.array(b), "c": c}).values())
     wave, context = tiling.op.wave, operands[0].context
     spec = KernelSpec(
-        f"{__name__}:one_block", (tiling, variant), Addresses, wave, (), wave, emulated=emulated, is_users=True
+        f"{__name__}:one_block",
+        (tiling, variant),
+        Addresses,
+        wave,
+        sub_group_size=wave,
+        emulated=emulated,
+        is_users=True,
     )
     context.launch(context.load(spec), 1, wave, struct.pack("<3Q", *(each.address for each in operands)), operands)
     return library.host(c)

@@ -7,8 +7,9 @@ pytest.importorskip("dpnp")
 
 from batchgemm import cli
 from batchgemm_perf import libxsmm
-from batchgemm_perf.contenders import OURS, contenders
-from batchgemm_perf.report import speed_rows
+from batchgemm_perf.cpu import speed_rows
+from batchgemm_perf.cpu_peers import contenders
+from batchgemm_perf.machine import OURS
 from batchgemm_perf.suites import SUITES, Case
 from batchgemm_perf.timing import Measurement
 from batchgemm_perf.workload import Workload, WrongResultError
@@ -25,8 +26,10 @@ CASES = [
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_every_contender_computes_the_same_product(case):
     workload = Workload(case, 100 * case.footprint)
-    for name, contender in contenders(workload, "cpu").items():
-        workload.check(name, contender.fresh_result())
+    field = contenders(workload, "cpu")
+    assert {OURS, "dpnp", "NumPy"} <= field.keys()
+    for contender in field.values():
+        contender.check()
 
 
 def test_libxsmm_is_a_peer_for_real_types():
@@ -39,7 +42,7 @@ def test_libxsmm_is_a_peer_for_real_types():
 @pytest.mark.parametrize("error", [1e-12, np.nan])
 def test_one_wrong_element_fails_the_check(member, error):
     workload = Workload(CASES[0], 100 * CASES[0].footprint)
-    result = workload.a @ workload.b
+    result = workload.whole(workload.a @ workload.b)
     result[member, 4, 5] += error
     with pytest.raises(WrongResultError, match="somebody computed a wrong result for float64 5x6x7"):
         workload.check("somebody", result)

@@ -12,8 +12,6 @@ from batchgemm.arrays.dpnp_arrays import KINDS
 from batchgemm_kernels.probe_arguments import FMA_CHAINS, Chains, Triad
 from batchgemm_kernels.spec import KernelSpec
 
-from .suites import Case
-
 _GROUPS_PER_CORE = 8
 _ROUNDS = 200_000
 _LEAD = 2048  # bytes
@@ -55,6 +53,3 @@ class Roofline:
     def peak(self, seconds: Mapping[str, float], dtype: str) -> float:
         """Flops a second. A float64 vector has half as many lanes."""
         return self._flops / seconds["fma"] * 32 / np.finfo(dtype).bits
-
-    def least_seconds(self, seconds: Mapping[str, float], case: Case, batch: int) -> float:
-        return batch * max(case.traffic / self.bandwidth(seconds), case.flops / self.peak(seconds, case.dtype))

@@ -22,13 +22,14 @@ from .timing import timed
 _ROUNDS, _CALLS = 15, 100
 
 
-def small_call(device: str) -> tuple[float, float]:
-    """Seconds for us and for dpnp to multiply 16 matrices of 8 x 8 into a new array, and wait."""
+def small_call(device: str, has_out: bool) -> tuple[float, float]:
+    """Seconds for us and for dpnp to multiply 16 matrices of 8 x 8, and wait."""
     a = dpnp.asarray(np.random.default_rng(0).random((16, 8, 8)), device=device)
     np.testing.assert_allclose(batchgemm.matmul(a, a).asnumpy(), a.asnumpy() @ a.asnumpy(), rtol=1e-14)
+    out = dpnp.empty_like(a) if has_out else None
 
     def median_call(matmul: Callable[..., object]) -> float:
-        return statistics.median(timed(lambda: (matmul(a, a), a.sycl_queue.wait())) for _ in range(_CALLS))
+        return statistics.median(timed(lambda: (matmul(a, a, out=out), a.sycl_queue.wait())) for _ in range(_CALLS))
 
     rounds = [(median_call(batchgemm.matmul), median_call(dpnp.matmul)) for _ in range(_ROUNDS)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))

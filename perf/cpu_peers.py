@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import dpnp
@@ -12,24 +11,8 @@ import numpy as np
 import batchgemm
 
 from . import libxsmm
-from .workload import HostArray, Workload
-
-OURS = "batchgemm"
-
-
-@dataclass(frozen=True)
-class Contender:
-    run: Callable[[], object]  # returns once the result is complete
-    fresh_result: Callable[[], HostArray]  # of one run from the workload's own c
-
-
-def _contender(run: Callable[[], object], c: Any, workload: Workload) -> Contender:
-    def fresh_result() -> HostArray:
-        c[...] = workload.c
-        run()
-        return c if isinstance(c, np.ndarray) else dpnp.asnumpy(c)
-
-    return Contender(run, fresh_result)
+from .machine import OURS, Contender, Run
+from .workload import Workload
 
 
 def _with_matmul(library: Any, workload: Workload, a: Any, b: Any, c: Any) -> Callable[[], None]:
@@ -54,8 +37,9 @@ def _with_matmul(library: Any, workload: Workload, a: Any, b: Any, c: Any) -> Ca
 
 def contenders(workload: Workload, device: str) -> dict[str, Contender]:
     case = workload.case
-    a, b, c = (dpnp.asarray(x, device=device) for x in (workload.a, workload.b, workload.c))
-    host_c, queue = workload.c.copy(), c.sycl_queue
+    host_a, host_b, initial = map(workload.whole, (workload.a, workload.b, workload.c))
+    a, b, c = (dpnp.asarray(x, device=device) for x in (host_a, host_b, initial))
+    host_c, queue = initial.copy(), c.sycl_queue
     update = {"c": c, "alpha": -1, "beta": 1} if case.updates else {}
     with_dpnp = _with_matmul(dpnp, workload, a, b, c)
 
@@ -67,13 +51,21 @@ def contenders(workload: Workload, device: str) -> dict[str, Contender]:
         with_dpnp()
         queue.wait()
 
-    found = {
-        OURS: _contender(ours, c, workload),
-        "dpnp": _contender(theirs, c, workload),
-        "NumPy": _contender(_with_matmul(np, workload, workload.a, workload.b, host_c), host_c, workload),
+    def contender(name: str, run: Run, result: Any) -> Contender:
+        def check() -> None:
+            result[...] = initial
+            run()
+            workload.check(name, dpnp.asnumpy(result))
+
+        return Contender(run, check)
+
+    runs: dict[str, tuple[Run, Any]] = {
+        OURS: (ours, c),
+        "dpnp": (theirs, c),
+        "NumPy": (_with_matmul(np, workload, host_a, host_b, host_c), host_c),
     }
     if not case.is_complex and libxsmm.library() is not None:
         # On the CPU device these are host addresses: the same memory, alignment and pages as ours.
-        addresses = [x.get_array()._pointer for x in (a, b, c)]
-        found["LIBXSMM"] = _contender(libxsmm.runner(case, workload.batch, *addresses, queue.wait), c, workload)
-    return found
+        addresses = a.get_array()._pointer, b.get_array()._pointer, c.get_array()._pointer
+        runs["LIBXSMM"] = libxsmm.runner(case, workload.batch, *addresses, queue.wait), c
+    return {name: contender(name, *run) for name, run in runs.items()}

@@ -1,0 +1,87 @@
+"""The benchmark on the SYCL CPU device."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+
+from batchgemm.backends.sycl import host_context
+
+from . import cpu_overheads, libxsmm
+from .cpu_peers import contenders
+from .cpu_roofline import Roofline
+from .machine import ROOFLINE, Contender, Row, Run
+from .report import share, times, worst_row
+from .suites import SUITES, Case
+from .timing import Measurement, mean_ratio, timed
+from .workload import Workload
+
+_LEAST_WORKING_SET = 128 << 20
+_WINDOW = 0.06  # seconds; the last contender's idle threads spin for up to half of this
+_ARRAY_LIBRARIES = ("dpnp", "NumPy")
+
+
+def speed_rows(measurements: Sequence[Measurement]) -> list[Row]:
+    small, other = ([each for each in measurements if each.case.is_square_up_to(32) == kept] for kept in (True, False))
+    bandwidth = statistics.median(each.bandwidth for each in measurements) / 1e9
+    return [
+        ("n <= 32, against the faster of dpnp and NumPy", times(mean_ratio(small, *_ARRAY_LIBRARIES)), "2.5x"),
+        ("other cases, against the same", times(mean_ratio(other, *_ARRAY_LIBRARIES)), "1.25x"),
+        *worst_row("worst", measurements, _ARRAY_LIBRARIES, "0.95x"),
+        ("real types, against LIBXSMM", times(mean_ratio(measurements, "LIBXSMM")), "1.0x"),
+        (f"against the roofline ({bandwidth:.0f} GB/s)", share(mean_ratio(measurements, ROOFLINE)), "75%"),
+    ]
+
+
+class CpuMachine:
+    def __init__(self) -> None:
+        self._device, has_libxsmm = host_context().device, libxsmm.library() is not None
+        self.title = f"{self._device}, {self._device.compute_units} threads"
+        self.title += "" if has_libxsmm else "; no LIBXSMM, which needs cc and libxsmm-dev"
+        self.peers: tuple[str, ...] = (*_ARRAY_LIBRARIES, *["LIBXSMM"] * has_libxsmm)
+        self.working_set = max(_LEAST_WORKING_SET, 2 * self._device.last_cache_size)
+
+    @cached_property
+    def _roofline(self) -> Roofline:
+        return Roofline(self._device.id, self.working_set)
+
+    def cases(self, suite: str) -> list[Case]:
+        return SUITES[suite]
+
+    def contenders(self, workload: Workload) -> dict[str, Contender]:
+        return contenders(workload, self._device.id)
+
+    def probes(self, case: Case) -> Mapping[str, Run]:
+        return self._roofline.probes
+
+    def roofline(self, seconds: Mapping[str, float], case: Case) -> tuple[float, float]:
+        return self._roofline.bandwidth(seconds), self._roofline.peak(seconds, case.dtype)
+
+    def seconds(self, run: Run) -> float:
+        """The median of the calls that fill a window, and of three unless they are very long.
+
+        Not the minimum: on a shared machine that favours whichever has the shortest calls.
+        """
+        samples = [timed(run)]
+        while sum(samples) < (3 if len(samples) < 3 else 1) * _WINDOW:
+            samples.append(timed(run))
+        return statistics.median_low(samples)
+
+    def summary(self, measurements: Sequence[Measurement], thorough: bool) -> list[Row]:
+        rows, device = speed_rows(measurements), self._device.id
+        for into, has_out in ("into out", True), ("new result", False):
+            ours, theirs = cpu_overheads.small_call(device, has_out)
+            rows.append(
+                (f"16 matrices of 8 x 8, {into} ({ours * 1e6:.0f} us), against dpnp", times(theirs / ours), "6x")
+            )
+        if thorough:
+            ever, later, compiles = cpu_overheads.first_calls(device)
+            small, large = cpu_overheads.extra_memory(device)
+            rows += [
+                ("first call ever", f"{ever:.1f} s", "10 s"),
+                ("first call of a later process", f"{later:.2f} s", "1 s"),
+                ("compiles for 100 small shapes of one type", str(compiles), "3"),
+                ("MiB beyond the result, for a batch and for ten", f"{small / 2**20:.1f}, {large / 2**20:.1f}", "flat"),
+            ]
+        return rows

@@ -1,0 +1,127 @@
+"""The benchmark on an NVIDIA GPU. The peer is cuBLAS's strided-batched GEMM, through PyTorch, with TF32 off."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
+
+import torch
+
+import batchgemm
+
+from .machine import OURS, ROOFLINE, Contender, Row, Run
+from .report import times, worst_row
+from .suites import CUDA_SUITES, Case
+from .timing import Measurement, mean_ratio, timed
+from .workload import HostArray, Workload
+
+PEER = "cuBLAS"
+_PEAK_SIZE = 3072  # of the one large product that shows the peak
+_WIDE = ("float64", "complex64", "complex128")
+
+
+def _upload(values: HostArray) -> Any:
+    if values.dtype.name == "bfloat16":
+        return torch.tensor(values.astype("float32"), device="cuda").bfloat16()
+    return torch.tensor(values, device="cuda")
+
+
+class CudaMachine:
+    peers: tuple[str, ...] = (PEER,)
+    working_set = 1 << 30
+
+    def __init__(self) -> None:
+        torch.backends.cuda.matmul.allow_tf32 = False
+        torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
+        self.title = torch.cuda.get_device_name()
+        self._triad = [torch.rand(self.working_set // 12, device="cuda") for _ in range(3)]
+
+    def cases(self, suite: str) -> list[Case]:
+        return CUDA_SUITES[suite]
+
+    def contenders(self, workload: Workload) -> dict[str, Contender]:
+        case, members = workload.case, torch.arange(workload.batch, device="cuda") % len(workload.a)
+        a, b, initial = (_upload(each)[members] for each in (workload.a, workload.b, workload.c))
+        c = initial.clone()
+        update = {"c": c, "alpha": -1, "beta": 1} if case.updates else {}
+        left, right = (x if op == "N" else x.mT if op == "T" else x.mH for x, op in zip((a, b), case.ops, strict=True))
+
+        def contender(name: str, run: Run) -> Contender:
+            def check() -> None:
+                c.copy_(initial)
+                run()
+                workload.check(name, c, _upload)
+
+            return Contender(run, check)
+
+        runs: dict[str, Run] = {
+            OURS: lambda: batchgemm.gemm(a, b, trans_a=case.ops[0], trans_b=case.ops[1], out=c, **update),
+            PEER: lambda: c.baddbmm_(left, right, alpha=-1) if case.updates else torch.bmm(left, right, out=c),
+        }
+        return {name: contender(name, run) for name, run in runs.items()}
+
+    def probes(self, case: Case) -> Mapping[str, Run]:
+        (x, y, z), (square, product) = self._triad, _squares(case.real_dtype)
+        return {"triad": lambda: torch.add(x, y, out=z), "peak": lambda: torch.mm(square, square, out=product)}
+
+    def roofline(self, seconds: Mapping[str, float], case: Case) -> tuple[float, float]:
+        return 3 * self._triad[0].nbytes / seconds["triad"], 2 * _PEAK_SIZE**3 / seconds["peak"]
+
+    def seconds(self, run: Run) -> float:
+        start, end, calls = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True), 3
+        run()  # so that the GPU is busy while the timed calls are submitted
+        start.record()
+        for _ in range(calls):
+            run()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1e3 / calls
+
+    def summary(self, measurements: Sequence[Measurement], thorough: bool) -> list[Row]:
+        tiny = [each for each in measurements if each.case.is_square_up_to(16)]
+        large = [each for each in measurements if min(each.case.m, each.case.n, each.case.k) >= 128]
+        middle = [each for each in measurements if each not in tiny + large]
+        rows = worst_row("n <= 16, worst against the roofline", tiny, (ROOFLINE,), "90%")
+        targets = {
+            "complex64": "1.15x",
+            "complex128": "1.0x",
+            "float64": "0.97x",
+            "float32": "1.0x",
+            "bfloat16": "1.0x",
+        }
+        for dtype, target in targets.items():
+            ratio = mean_ratio((each for each in middle if each.case.dtype == dtype), PEER)
+            rows.append((f"n = 24 to 64, panels and A^H B: {dtype}", times(ratio), target))
+        rows += worst_row("worst of those", middle, (PEER,), "0.9x")
+        for types, is_wide, target in ("wide scalars", True, "0.85x"), ("the others", False, "0.7x"):
+            own = [each for each in large if (each.case.dtype in _WIDE) == is_wide]
+            rows.append((f"n >= 128, {types}", times(mean_ratio(own, PEER)), target))
+            rows += worst_row("worst of those", own, (PEER,), target)
+        return rows + _host_time_rows()
+
+
+@cache
+def _squares(dtype: str) -> Any:
+    return torch.randn(2, _PEAK_SIZE, _PEAK_SIZE, dtype=getattr(torch, dtype), device="cuda")
+
+
+def _host_time_rows() -> list[Row]:
+    a = torch.randn(16, 8, 8, dtype=torch.float64, device="cuda")
+
+    def microseconds(run: Run) -> float:
+        torch.cuda.synchronize()
+        return timed(lambda: any(run() is None for _ in range(300))) / 300 * 1e6
+
+    def rows(into: str, out: Any) -> list[Row]:
+        planned = batchgemm.plan(a, a, out=out)
+        runs = lambda: torch.bmm(a, a, out=out), lambda: planned(a, a, out=out), lambda: batchgemm.gemm(a, a, out=out)
+        rounds = [[microseconds(run) for run in runs] for _ in range(21)]
+        theirs, *ours = map(statistics.median, zip(*rounds, strict=True))
+        return [
+            (f"host time of a {call} call, {into} ({own:.1f} us), over torch.bmm's", times(own / theirs), target)
+            for call, own, target in zip(("planned", "plain"), ours, ("under 1x", "under 2x"), strict=True)
+        ]
+
+    return rows("into out", torch.empty_like(a)) + rows("new result", None)

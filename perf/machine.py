@@ -1,0 +1,44 @@
+"""What the benchmark needs from the device that it runs on."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
+
+from .suites import Case
+from .workload import Workload
+
+if TYPE_CHECKING:
+    from .timing import Measurement
+
+OURS, ROOFLINE = "batchgemm", "roofline"
+Run = Callable[[], object]
+Row = tuple[str, str, str]  # what, measured, target
+
+
+@dataclass(frozen=True)
+class Contender:
+    run: Run  # computes the workload into a result that it already has
+    check: Callable[[], None]  # runs once from the workload's own c, and raises if the result is wrong
+
+
+class Machine(Protocol):
+    title: str
+    peers: tuple[str, ...]
+    working_set: int  # bytes of operands in a case
+
+    def cases(self, suite: str) -> list[Case]: ...
+
+    def contenders(self, workload: Workload) -> dict[str, Contender]: ...
+
+    def probes(self, case: Case) -> Mapping[str, Run]:
+        """Runs that show the roofline."""
+
+    def roofline(self, seconds: Mapping[str, float], case: Case) -> tuple[float, float]:
+        """Bytes and flops a second, from the times of the probes."""
+
+    def seconds(self, run: Run) -> float: ...
+
+    def summary(self, measurements: Sequence[Measurement], thorough: bool) -> list[Row]:
+        """The figures that have targets. `thorough` adds those that take long to measure."""
