@@ -1,4 +1,4 @@
-"""Batched matrix products for dpnp and NumPy arrays."""
+"""Batched matrix products for dpnp, NumPy, CuPy and PyTorch arrays."""
 
 from batchgemm_kernels.gemm.wide_tile_table import WideTile
 

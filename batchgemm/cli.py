@@ -81,9 +81,7 @@ def _compile(arguments: argparse.Namespace, _: Console) -> int:
     print(f"// {launch.description}")
     print(f"// {launch.spec.group_size} work-items and {launch.spec.local_size} bytes of local memory in a group")
     if (use := resource_use(ptx, arguments.target)) is None:
-        print(
-            f"// For registers and spills, put a ptxas that knows {arguments.target} on the PATH (pip: nvidia-cuda-nvcc)."
-        )
+        print(f"// Registers and spills need a ptxas that knows {arguments.target} (pip install nvidia-cuda-nvcc).")
     else:
         print(f"// {use.registers} registers, {use.spilled} bytes spilled, {use.stack} bytes of stack")
     return 0

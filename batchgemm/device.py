@@ -75,7 +75,7 @@ def kernel(python: Callable[..., None]) -> Callable[..., None]:
     Call it as ``f(*arguments, groups=n, group_size=32)``. It is compiled for each set of argument types, with the
     values that its globals have at its first call. It sees an array as flat, and checks no index.
     """
-    name, source = python.__name__, []
+    name, source = python.__name__, functools.cache(lambda: user.pickled(python))
 
     def launch(*arguments: Any, groups: int, group_size: int = WAVE) -> None:
         count = python.__code__.co_argcount
@@ -95,10 +95,9 @@ def kernel(python: Callable[..., None]) -> Callable[..., None]:
         if not 0 <= operator.index(groups) * group_size <= _MOST_ITEMS:
             raise ValueError(f"{name}: groups * group_size must be from 0 to {_MOST_ITEMS}")
         scalars = tuple(_element_type(name, key, arrays[key]) if key in arrays else None for key in given)
-        source[:] = source or [user.pickled(python)]
         spec = KernelSpec(
             ".user:user_kernel",
-            (source[0], scalars),
+            (source(), scalars),
             user.UserArguments,
             group_size,
             sub_group_size=WAVE,

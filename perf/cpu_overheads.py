@@ -28,10 +28,11 @@ def small_call(device: str, has_out: bool) -> tuple[float, float]:
     np.testing.assert_allclose(batchgemm.matmul(a, a).asnumpy(), a.asnumpy() @ a.asnumpy(), rtol=1e-14)
     out = dpnp.empty_like(a) if has_out else None
 
-    def median_call(matmul: Callable[..., object]) -> float:
-        return statistics.median(timed(lambda: (matmul(a, a, out=out), a.sycl_queue.wait())) for _ in range(_CALLS))
+    def mean_call(matmul: Callable[..., object]) -> float:
+        """The mean, since we free results in bulk and a median would miss that."""
+        return statistics.mean(timed(lambda: (matmul(a, a, out=out), a.sycl_queue.wait())) for _ in range(_CALLS))
 
-    rounds = [(median_call(batchgemm.matmul), median_call(dpnp.matmul)) for _ in range(_ROUNDS)]
+    rounds = [(mean_call(batchgemm.matmul), mean_call(dpnp.matmul)) for _ in range(_ROUNDS)]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     return ours, theirs
 

@@ -108,15 +108,15 @@ def _squares(dtype: str) -> Any:
 
 
 def _host_time_rows() -> list[Row]:
-    a = torch.randn(16, 8, 8, dtype=torch.float64, device="cuda")
+    a, b = torch.randn(2, 16, 8, 8, dtype=torch.float64, device="cuda")
 
     def microseconds(run: Run) -> float:
         torch.cuda.synchronize()
         return timed(lambda: any(run() is None for _ in range(300))) / 300 * 1e6
 
     def rows(into: str, out: Any) -> list[Row]:
-        planned = batchgemm.plan(a, a, out=out)
-        runs = lambda: torch.bmm(a, a, out=out), lambda: planned(a, a, out=out), lambda: batchgemm.gemm(a, a, out=out)
+        planned = batchgemm.plan(a, b, out=out)
+        runs = lambda: torch.bmm(a, b, out=out), lambda: planned(a, b, out=out), lambda: batchgemm.gemm(a, b, out=out)
         rounds = [[microseconds(run) for run in runs] for _ in range(21)]
         theirs, *ours = map(statistics.median, zip(*rounds, strict=True))
         return [

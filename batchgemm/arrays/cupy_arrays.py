@@ -17,7 +17,9 @@ class CupyArrays(ArrayKind):
     def read(self, array: Any) -> Operand:
         address, ordinal, dtype = array.data.ptr, array.data.device_id, array.dtype
         form = Form(array.shape, array.strides, dtype, alignment(address, dtype.itemsize))
-        return Operand(array, address, form, 0, self, context_of(ordinal), cupy.cuda.get_current_stream(ordinal).ptr)
+        return Operand(
+            array, address, form, 0, self, context_of(ordinal), lambda: cupy.cuda.get_current_stream(ordinal).ptr
+        )
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
         with peers[0].array.device:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from ..backends import cuda_driver as driver
-from ..backends.cuda import LEGACY_STREAM, CudaContext, context_of
+from ..backends.cuda import LEGACY_STREAM, CudaContext, context_of, legacy_stream
 from .dlpack import CUDA_DEVICES, read_capsule
 from .operand import ArrayKind, Form, Operand, UnreadableError, alignment, row_major_strides
 
@@ -57,7 +57,7 @@ class ForeignArrays(ArrayKind):
         if _has_dlpack(array):
             context = context_of(int(array.__dlpack_device__()[1]))
             address, form = read_capsule(array.__dlpack__(stream=LEGACY_STREAM))
-            return Operand(array, address, form, 0, self, context, LEGACY_STREAM)
+            return Operand(array, address, form, 0, self, context, legacy_stream)
         interface = array.__cuda_array_interface__
         if interface.get("mask") is not None:
             raise UnreadableError("has a mask, which would be ignored")
@@ -68,7 +68,7 @@ class ForeignArrays(ArrayKind):
         if interface.get("stream"):
             context.wait(interface["stream"])
         form = Form(shape, strides, dtype, alignment(address, dtype.itemsize))
-        return Operand(array, address, form, 0, self, context, LEGACY_STREAM)
+        return Operand(array, address, form, 0, self, context, legacy_stream)
 
     def begin_writing(self, array: Any) -> bool:
         return not (hasattr(array, "__cuda_array_interface__") and array.__cuda_array_interface__["data"][1])

@@ -20,7 +20,7 @@ class Form(NamedTuple):
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # bytes
     dtype: np.dtype[Any]
-    alignment: int  # of the first element: a cache line, the item size or 1
+    alignment: int  # of the first element: a cache line, 16, the item size or 1
     conjugate: bool = False  # PyTorch's lazy flags: the values are not yet what the memory holds
     negative: bool = False
 
@@ -32,7 +32,7 @@ class Operand(NamedTuple):
     extent: int  # bytes that holding `array` keeps allocated, where a back end holds it
     kind: ArrayKind
     context: Context
-    queue: Any  # the queue or stream on which the array's library orders its work; None for host memory
+    queue: Any  # where the array's library orders its work, as its back end names that; None for host memory
 
 
 new_operand = partial(tuple.__new__, Operand)  # from a tuple, in a third of the time of its own constructor
@@ -53,7 +53,7 @@ class ArrayKind(ABC):
 
     @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
-        """A new row-major array where `peers` live and its address, or a MemoryError. The first peer is of this kind."""
+        """A new row-major array where `peers` live and its address, or a MemoryError. The first is of this kind."""
 
     @abstractmethod
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
@@ -77,7 +77,7 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 
 def alignment(address: int, itemsize: int) -> int:
-    return CACHE_LINE if not address % CACHE_LINE else 1 if address % (itemsize or 1) else itemsize
+    return next(size for size in (CACHE_LINE, 16, itemsize or 1, 1) if address % size == 0)
 
 
 def row_major_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:

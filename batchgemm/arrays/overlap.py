@@ -42,4 +42,4 @@ def _outline(form: Form, address: int) -> np.ndarray[Any, Any]:
 
 
 def _share(first: np.ndarray[Any, Any], second: np.ndarray[Any, Any]) -> bool:
-    return bool(np.may_share_memory(first, second, _MOST_WORK))  # type: ignore[arg-type]
+    return bool(np.may_share_memory(first, second, _MOST_WORK))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import cache, lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,6 @@ import torch
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 
-from ..backends.base import Context
 from ..backends.cuda import context_of
 from .operand import CACHE_LINE, ArrayKind, Form, Operand, UnreadableError, alignment, dtype_named, new_operand
 
@@ -21,12 +20,14 @@ _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", lambda gpu: tor
 @lru_cache(4096)
 def _describe(
     is_cuda: bool, gpu: int, shape: Any, strides: Any, dtype: Any, offset: int, conjugate: bool, negative: bool
-) -> tuple[Form, Context]:
+) -> tuple[Any, ...]:
+    """All of an operand after its array and its address."""
     if not is_cuda or torch.version.hip:
         raise UnreadableError("is a tensor that is not on an NVIDIA GPU. For one on the CPU, pass its .numpy().")
     own = dtype_named(str(dtype).removeprefix("torch."))
     in_bytes = tuple(stride * own.itemsize for stride in strides)
-    return Form(tuple(shape), in_bytes, own, alignment(offset, own.itemsize), conjugate, negative), context_of(gpu)
+    form = Form(tuple(shape), in_bytes, own, alignment(offset, own.itemsize), conjugate, negative)
+    return form, 0, KINDS[torch.Tensor], context_of(gpu), partial(_current_stream, gpu)
 
 
 @cache
@@ -43,22 +44,27 @@ class TorchTensors(ArrayKind):
         ):
             raise UnreadableError("takes part in autograd, and would lose its graph. Pass its .detach().")
         try:
-            address, gpu, strides = array.data_ptr(), array.get_device(), array.stride()
-            form, context = _describe(
-                array.is_cuda, gpu, array.shape, strides, array.dtype, address % CACHE_LINE,
+            address = array.data_ptr()
+            rest = _describe(
+                array.is_cuda, array.get_device(), array.shape, array.stride(), array.dtype, address % CACHE_LINE,
                 array.is_conj(), array.is_neg(),
             )  # fmt: skip
         except RuntimeError as error:
             raise UnreadableError(f"is not a plain dense tensor: {error}") from None
-        return new_operand((array, address, form, 0, self, context, _current_stream(gpu)))
+        return new_operand((array, address) + rest)  # noqa: RUF005  (faster than unpacking)
 
     def begin_writing(self, array: Any) -> bool:
         increment_version(array)  # so that a backward pass which saved it notices
         return True
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
-        try:
-            array = peers[0].array.new_empty(shape, dtype=_torch_type(dtype))
+        like = peers[0]
+        try:  # a keyword costs half a microsecond
+            array = (
+                like.array.new_empty(shape)
+                if dtype is like.form.dtype
+                else like.array.new_empty(shape, dtype=_torch_type(dtype))
+            )
         except torch.cuda.OutOfMemoryError:
             raise MemoryError from None
         return array, array.data_ptr()

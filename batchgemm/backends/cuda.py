@@ -24,6 +24,11 @@ if TYPE_CHECKING:
 LEGACY_STREAM = 1
 
 
+def legacy_stream() -> int:
+    """The `queue` of an operand on a GPU is a function that gives its stream, since a call needs only one of them."""
+    return LEGACY_STREAM
+
+
 def devices() -> list[Device]:
     try:
         count = driver.ask("cuDeviceGetCount", c_int).value
@@ -98,19 +103,16 @@ class CudaContext:
 
     def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
         """CuPy and PyTorch free memory in the order of its stream, so their operands need no holding."""
-        first = operands[0]
-        self.launch_on(first.queue, kernel, groups, group_size, record)
-        if first.kind.needs_waiting:
-            self.wait(first.queue)
-
-    def launch_on(self, stream: int, kernel: Any, groups: int, group_size: int, record: bytes) -> None:
-        function, local_size = kernel
+        first, (function, local_size) = operands[0], kernel
+        stream = first.queue()
         handle, parameters = c_void_p(stream) if stream else None, byref(c_char_p(record))
         arguments = function, groups, 1, 1, group_size, 1, 1, local_size, handle, parameters, None
         # With one GPU, the only way for the context not to be current is a thread that has none, and that fails.
         if not (self._is_only_gpu or self._is_current()) or self._launch(*arguments):
             with self.current():
                 driver.call("cuLaunchKernel", *arguments)
+        if first.kind.needs_waiting:
+            self.wait(stream)
 
     def _is_current(self) -> bool:
         return bool(driver.ask("cuCtxGetCurrent", c_void_p).value == self._handle.value)
@@ -133,5 +135,5 @@ class PluginContext:
     def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
         for queue in {operand.queue for operand in operands}:
             queue.wait()
-        self._cuda.launch_on(LEGACY_STREAM, kernel, groups, group_size, record)
+        self._cuda.launch(kernel, groups, group_size, record, [operands[0]._replace(queue=legacy_stream)])
         self._cuda.wait(LEGACY_STREAM)

@@ -15,6 +15,7 @@ from typing import Any
 
 MOST_LAUNCHES = 64
 MOST_BYTES = 1 << 30
+_FEW_LAUNCHES, _FEW_BYTES = 32, 1 << 20
 _SWEEP_INTERVAL = 0.05  # seconds
 
 
@@ -45,7 +46,12 @@ class InFlight:
         if oldest is not None:
             oldest.wait()
 
-    def release_finished(self) -> None:
+    def make_room(self) -> None:
+        """Call it before a launch: freeing memory is slow while a kernel runs, and faster in bulk than one by one."""
+        if len(self._launches) >= _FEW_LAUNCHES or self._bytes >= _FEW_BYTES:
+            self._release_finished()
+
+    def _release_finished(self) -> None:
         with self._lock:
             while self._launches and self._is_complete(self._launches[0][0]):
                 self._bytes -= self._launches.popleft()[2]
@@ -59,7 +65,7 @@ class InFlight:
         while True:
             time.sleep(_SWEEP_INTERVAL)
             with self._lock:
-                self.release_finished()
+                self._release_finished()
                 if not self._launches:
                     self._sweeping = False
                     return
@@ -68,4 +74,4 @@ class InFlight:
         with self._lock:
             while self._launches:
                 self._launches[0][0].wait()
-                self.release_finished()
+                self._release_finished()

@@ -71,7 +71,8 @@ class SyclContext:
         self.load = lru_cache(LOADED_KERNELS)(self._build)
 
     def _build(self, spec: KernelSpec) -> Any:
-        program = dpctl.program.create_program_from_spirv(self._queue, compiler.binary(spec, "spirv"))
+        binary = compiler.binary(spec, "spirv-cpu" if self.device.kind == "cpu" else "spirv")
+        program = dpctl.program.create_program_from_spirv(self._queue, binary)
         return program.get_sycl_kernel(ENTRY_POINT)
 
     def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
@@ -79,7 +80,7 @@ class SyclContext:
         if queue is None:  # host memory, which its owner may read at once
             self._queue.submit_async(kernel, arguments, items, [group_size]).wait()
             return
-        _in_flight.release_finished()  # now, since freeing memory is slow while a kernel runs
+        _in_flight.make_room()
         # dpnp's queues are out of order; it chains its work through these managers.
         orders: list[Any] = []
         earlier, size = [], 0

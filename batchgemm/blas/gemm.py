@@ -13,7 +13,7 @@ from ..planning.options import Options
 from ..planning.request import Request
 
 Array = Any
-_OPS = {key: op for index, op in enumerate("NTC") for key in (op, op.lower(), index)}
+_OPS: dict[object, str] = {key: op for index, op in enumerate("NTC") for key in (op, op.lower(), index)}
 _ONE, _ZERO = factor_kind(1), factor_kind(0)
 
 
@@ -237,8 +237,7 @@ def _run(execution: Execution, operands: list[Any], alpha: Number, beta: Number)
         if not execution.needs_temporary(operands):
             execution.run(a, b, c, out, alpha, beta)
             return out.array
-    peers = [operand for operand in (out, a, b, c) if operand is not None]
-    result, into_result = execution.allocate(peers)
+    result, into_result = execution.allocate([*filter(None, (out, a, b, c))])
     into_result.run(a, b, c, result, alpha, beta)
     if out is None:
         return result.array

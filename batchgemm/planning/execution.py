@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import struct
 import warnings
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -148,4 +149,4 @@ class Execution:
 
 
 _may_overlap = lru_cache(256)(may_overlap)
-execution_for = lru_cache(1024)(Execution)
+execution_for: Callable[[Request], Execution] = lru_cache(1024)(Execution)

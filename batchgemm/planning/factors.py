@@ -24,11 +24,14 @@ class FactorKind(NamedTuple):
 def as_number(routine: str, name: str, value: Any) -> Number:
     if type(value) in (int, float, complex):
         return value
-    if isinstance(value, np.ndarray | np.bool_) and value.ndim == 0:
+    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
         value = value.item()
-    for family, plain in (numbers.Integral, int), (numbers.Real, float), (numbers.Complex, complex):
-        if isinstance(value, family):
-            return plain(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, numbers.Real):
+        return float(value)
+    if isinstance(value, numbers.Complex):
+        return complex(value)
     raise TypeError(f"{routine}: {name} must be a number on the host, not {type(value).__name__}")
 
 

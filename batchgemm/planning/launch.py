@@ -57,17 +57,18 @@ def make_launch(
 ) -> Launch:
     """The words whose names start with one of `fixed` and with none of `free` become constants of the kernel."""
     values = list(words(record))
+    layout: Any = type(record)
     # The slower batch strides usually hold the extent of a faster axis, and no kernel depends on a batch count.
     constants = tuple(
         (name, value)
-        for name, value in zip(word_names(type(record)), values, strict=True)
+        for name, value in zip(word_names(layout), values, strict=True)
         if name.startswith(fixed)
         and not name.startswith(_NEVER_FIXED + free)
         and not name.endswith((".middle", ".outer"))
     )
     rest = values[len(word_names(Call)) :]
     return Launch(
-        KernelSpec(source, parameters, type(record), group_size, constants),
+        KernelSpec(source, parameters, layout, group_size, constants),
         ceil_div(record.work.units, record.work.units_per_group),
         struct.pack(f"<{len(rest)}q", *rest),
         swaps_operands,

@@ -24,7 +24,7 @@ Place = tuple[int, int, int]  # member, line, element
 def fit(problem: Problem, row: MmaTile, op: Op, specialise: bool) -> Fitted:
     types, (m, n, k) = problem.types, (problem.m, problem.n, problem.k)
     if specialise:
-        depth = round_up(min(row.depth, max(k, 1)), op.k)
+        depth = _depth(max(k, 1), row.depth, op, GRANULE // min(types.a.size, types.b.size))
         row = replace(row, depth=depth, stages=min(row.stages, ceil_div(max(k, 1), depth)))
     step = op.k if op.instruction else math.gcd(row.depth, GRANULE // min(types.a.size, types.b.size), 4)
     tiling = Tiling(op, *row.team, step)
@@ -32,6 +32,17 @@ def fit(problem: Problem, row: MmaTile, op: Op, specialise: bool) -> Fitted:
     b = _operand_box(problem.b.transposed(), types.b, (n, k), row, tiling, "n", specialise)
     tiling = replace(tiling, band_m=1 if a.along_k else a.width, band_n=1 if b.along_k else b.width)
     return Fitted(row, tiling, a, b, _out_box(problem, row, tiling, specialise))
+
+
+def _depth(k: int, preferred: int, op: Op, granule: int) -> int:
+    """A depth of slice near the preferred one, with little padding in the last slice."""
+    if k <= preferred or k % preferred == 0:
+        return round_up(min(preferred, k), op.k)
+    unit = max(op.k, granule)
+    options = range(round_up(preferred // 2, unit), max(2 * preferred, unit + 1), unit)
+    return min(
+        options, key=lambda depth: ceil_div(k, depth) * (depth + preferred / 8) * (1.1 if depth > preferred else 1)
+    )
 
 
 def _chunk(layout: Layout, size: int, flat: bool) -> int:
@@ -70,7 +81,7 @@ def _operand_box(
         return Box(members, *shape, shape[1] * size, whole, chunk, math.gcd(widest, shape[1]), True, along_k, room)
     chunk = math.gcd(_chunk(layout, size, False), length) if specialise else 1
     chunk = chunk if chunk * size >= 4 else 1
-    banded = replace(tiling, **{f"band_{axis}": 1 if along_k else widest}).side(axis)
+    banded = replace(side, band=1 if along_k else widest)
     outer, inner = banded.lane_moves(side.layout), side.layout.lane_moves("k")
 
     def place(member: int, down: int, across: int, lane: int) -> Place:

@@ -99,7 +99,7 @@ class Lookahead(NamedTuple):
 
 
 class Prefetch(NamedTuple):
-    count: int = 0  # moves of each cursor at each opportunity
+    moves: int = 0  # of each cursor at each opportunity
     a: Lookahead = Lookahead()
     b: Lookahead = Lookahead()
     c: Lookahead = Lookahead()  # runs over `out` if c is not read

@@ -20,7 +20,7 @@ def place_cursors(args: Record, cursors: Registers, a: int, b: int, c: int, out:
 
 @device
 def look_ahead(args: Record, cursors: Registers) -> None:
-    for _ in unrolled(args.prefetch.count):
+    for _ in unrolled(args.prefetch.moves):
         _move(cursors, 0, args.prefetch.a.step)
         _move(cursors, 1, args.prefetch.b.step)
         _move(cursors, 2, args.prefetch.c.step)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -12,8 +12,8 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 
 from .types import I32
 
-Builder = ir.IRBuilder
-Value = ir.Value
+Builder: TypeAlias = ir.IRBuilder
+Value: TypeAlias = ir.Value
 Word = tuple[types.Type, Callable[..., Value | None]]
 
 

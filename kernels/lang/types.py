@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from llvmlite import ir
 from numba.core import types
@@ -60,6 +60,10 @@ class Pointer(types.Type):
     @property
     def llvm(self) -> ir.Type:
         return I8.as_pointer(self.space)
+
+    if TYPE_CHECKING:
+
+        def __add__(self, offset: int) -> Pointer: ...
 
 
 class Registers(types.Type):

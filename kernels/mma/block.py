@@ -153,7 +153,7 @@ def accumulator_storer(tiling: Tiling, pitch: int, width: int, is_limited: bool 
                 builder.sub(limit, emit_moved(builder, lane, own)) for limit, own in zip(limits, moves, strict=True)
             ]
             for slot in range(parts * count if is_limited else 0):
-                # Otherwise LLVM sinks each sum's whole chain under its condition, with every operand kept in a register.
+                # Or LLVM sinks each sum's whole chain under its condition, and holds every operand in a register.
                 value = builder.load(builder.gep(array, [I64(slot)]))
                 call(builder, f"spelled.keep.{sums.item.suffix}", ir.VoidType(), value)
             for row, col, slots in tiling.writes(width):

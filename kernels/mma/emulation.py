@@ -68,7 +68,7 @@ def emulation(op: Op) -> str:
                     if key not in fetched:
                         fetched[key] = fetch(layout, values, axis, register, loop.index, k)
                     factors.append(fetched[key])
-                builder.store(emit_fma(total, builder, *factors, builder.load(place)), place)
+                builder.store(emit_fma(total, builder, factors[0], factors[1], builder.load(place)), place)
     builder.ret(join(builder, [builder.load(place) for place in sums]))
     return str(function.module)
 

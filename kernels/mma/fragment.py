@@ -265,7 +265,8 @@ def column_sums(fragment: Vector) -> Word:
     layout, wide, cols = _layout(fragment), Vector(fragment.scalar.accumulator), fragment.meaning.cols
 
     def emit(builder: Builder, value: Value) -> Value:
-        lane, sums = emit_lane_id(builder), {}
+        lane = emit_lane_id(builder)
+        sums: dict[int, Value] = {}
         for register, term in enumerate(lanes(builder, converted(builder, value, fragment, wide.scalar))):
             top = layout.holder(c=layout.coordinate("c", 0, register))[1]
             sums[top] = emit_lanewise("add", wide, builder, sums[top], term) if top in sums else term

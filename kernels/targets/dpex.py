@@ -57,7 +57,7 @@ class _TargetContext(_WithoutLibrary, target.SPIRVTargetContext):
     pass
 
 
-DATA_LAYOUT = codegen.SPIR_DATA_LAYOUT[64]
+DATA_LAYOUT = codegen.SPIR_DATA_LAYOUT[64] + "-n8:16:32:64"  # or LLVM narrows integers to widths that SPIR-V lacks
 _context = _TargetContext(_TypingContext())
 front_end = FrontEnd(_context.typing_context, _context, KernelCompiler)
 

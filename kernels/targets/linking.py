@@ -22,6 +22,7 @@ from ..spec import ENTRY_POINT, KernelSpec, word_names
 PACKAGE = __name__.rsplit(".", 2)[0]
 
 llvm.set_option("", "-pragma-unroll-threshold=1000000")  # a loop that stays rolled puts its registers in memory
+llvm.set_option("", "-disable-vector-combine")  # it would split 16-byte loads into scalar ones
 
 
 @dataclass(frozen=True)

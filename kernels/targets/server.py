@@ -13,10 +13,10 @@ from . import cache
 
 
 def compile_kernel(spec: KernelSpec, target: str) -> bytes:
-    if target == "spirv":
+    if target in ("spirv", "spirv-cpu"):
         from . import spirv
 
-        return spirv.compile_kernel(spec)
+        return spirv.compile_kernel(spec, for_cpu=target == "spirv-cpu")
     from . import ptx
 
     return ptx.compile_kernel(spec, target)

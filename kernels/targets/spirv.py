@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import re
+
+import llvmlite.binding as llvm
+
 from ..spec import KernelSpec
 from . import dpex
 from .linking import Spelling, link, optimise
@@ -59,11 +63,46 @@ _GPU_WORDS = PLAIN_COPIES + keeping({}) + "\ndefine void @spelled.prefetch(i64 %
 # A CPU kernel's selects of whole vectors need SPIR-V 1.4. Older GPU drivers stop at 1.2.
 _CPU_FLAGS = ["--spirv-allow-unknown-intrinsics=llvm.prefetch,llvm.masked.load,llvm.x86.sse.sfence"]
 _GPU_FLAGS = ["--spirv-max-version=1.2"]
+# LLVM can turn a permutation of a lane's bits into the reversal of a five-bit integer.
+_SUB_GROUP_FLAGS = ["--spirv-ext=+SPV_INTEL_arbitrary_precision_integers,+SPV_KHR_bit_instructions"]
 
 
-def compile_kernel(spec: KernelSpec) -> bytes:
-    words, flags = (_CPU_WORDS, _CPU_FLAGS) if spec.group_size == 1 else (_GPU_WORDS, _GPU_FLAGS)
+def compile_kernel(spec: KernelSpec, for_cpu: bool) -> bytes:
+    has_groups = spec.group_size > 1
+    words, flags = (_GPU_WORDS, _GPU_FLAGS) if has_groups else (_CPU_WORDS, _CPU_FLAGS)
     spelling = Spelling("spir64-unknown-unknown", dpex.DATA_LAYOUT, "spir_kernel", _WORDS + TO_BFLOAT16 + words)
     with dpex.as_current_target():
-        module = link(spec, dpex.front_end, spelling)
-    return dpex.translate(optimise(module), flags)
+        module = optimise(link(spec, dpex.front_end, spelling))
+    if for_cpu and has_groups:
+        module = llvm.parse_assembly(_without_negations(str(module)))
+    return dpex.translate(module, flags + _SUB_GROUP_FLAGS * bool(spec.sub_group_size))
+
+
+def _without_negations(text: str) -> str:
+    """Intel's CPU runtime takes the result of `fneg` to be the same in all work-items, so one that lives across a
+    barrier gets another item's value. This multiplies instead, by a -1 that it cannot fold: the launch's rank less 2.
+    """
+    kinds: dict[str, str] = {}
+
+    def replace(negation: re.Match[str]) -> str:
+        kind, value = negation.groups()
+        return f"= call spir_func {kind} @{kinds.setdefault(kind, f'negate{len(kinds)}')}({kind} {value})"
+
+    text = re.sub(r"= fneg (<\d+ x \w+>|\w+) ([^\s,]+)", replace, text)
+    text += "declare spir_func i32 @_Z12get_work_dimv() nounwind readnone\n" * bool(kinds)
+    for kind, name in kinds.items():
+        *count, lane = re.findall(r"\w+", kind.replace(" x ", " "))
+        factor = f"fadd {lane} %one, 0.0"
+        if count:
+            factor = f"shufflevector {kind} %first, {kind} undef, <{count[0]} x i32> zeroinitializer"
+        text += f"""
+define internal spir_func {kind} @{name}({kind} %x) alwaysinline {{
+    %rank = call spir_func i32 @_Z12get_work_dimv()
+    %whole = sub i32 %rank, 2
+    %one = sitofp i32 %whole to {lane}
+    {f"%first = insertelement {kind} undef, {lane} %one, i32 0" if count else ""}
+    %factor = {factor}
+    %result = fmul {kind} %x, %factor
+    ret {kind} %result
+}}"""
+    return text

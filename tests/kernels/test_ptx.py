@@ -1,4 +1,4 @@
-"""With no GPU: the table's rows compile to PTX that holds the expected instructions, and NVIDIA's assembler takes it."""
+"""With no GPU: the table's rows compile to PTX that holds the expected instructions, and ptxas takes it."""
 
 import pytest
 

@@ -95,6 +95,22 @@ def test_local_memory_barriers_and_shuffles(library):
     np.testing.assert_array_equal(result, np.arange(64)[::-1] ^ 1)
 
 
+def test_a_negated_value_survives_a_barrier(library):
+    @d.kernel
+    def negate(x):
+        shared, me = d.local_array(x, 64), d.local_id()
+        shared[me] = x[me]
+        d.barrier()
+        negated = -shared[63 - me]
+        d.barrier()
+        shared[me] = negated
+        d.barrier()
+        x[me] = shared[me ^ 1]
+
+    (result,) = run(library, negate, np.arange(64.0), group_size=64)
+    np.testing.assert_array_equal(result, -(63 - (np.arange(64) ^ 1)))
+
+
 def test_misuse_is_named(library):
     half, total = d.Fragment("float16"), d.Fragment("int32")
 

@@ -93,7 +93,7 @@ def test_tf32_is_opt_in(xp, on_sm_90):
     a, eye = xp.array(np.full((2, 32, 32), 1 + 2**-12, "float32")), xp.array(np.eye(32, dtype="float32"))
     assert (xp.host(bg.gemm(a, eye, options=on_sm_90())) == np.float32(1 + 2**-12)).all()
     assert (xp.host(bg.gemm(a, eye, options=on_sm_90(tf32=True, engine="matrix"))) == 1).all()
-    with pytest.raises(ValueError, match="no matrix instruction that sums float32 times float32.*tf32=True"):
+    with pytest.raises(ValueError, match=r"no matrix instruction that sums float32 times float32.*tf32=True"):
         bg.gemm(a, eye, options=on_sm_90(engine="matrix"))
 
 
