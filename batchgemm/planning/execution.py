@@ -7,7 +7,7 @@ import struct
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, cast
 
 from batchgemm_kernels.gemm.arguments import BATCH_AXES
 from batchgemm_kernels.targets.compiler import CompileError
@@ -149,4 +149,4 @@ class Execution:
 
 
 _may_overlap = lru_cache(256)(may_overlap)
-execution_for: Callable[[Request], Execution] = lru_cache(1024)(Execution)
+execution_for = cast(Callable[[Request], Execution], lru_cache(1024)(Execution))

@@ -39,7 +39,7 @@ def _depth(k: int, preferred: int, op: Op, granule: int) -> int:
     if k <= preferred or k % preferred == 0:
         return round_up(min(preferred, k), op.k)
     unit = max(op.k, granule)
-    options = range(round_up(preferred // 2, unit), max(2 * preferred, unit + 1), unit)
+    options = range(round_up(preferred // 2, unit), max(preferred * 3 // 2, unit) + 1, unit)
     return min(
         options, key=lambda depth: ceil_div(k, depth) * (depth + preferred / 8) * (1.1 if depth > preferred else 1)
     )

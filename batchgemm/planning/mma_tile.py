@@ -6,17 +6,17 @@ Rounding depends only on the op and on whether the product is transposed. Neithe
 
 from __future__ import annotations
 
-import math
 from dataclasses import replace
 
 from batchgemm_kernels.gemm.arguments import Blocks, Call, Edges, MmaTileArguments
-from batchgemm_kernels.gemm.mma_table import GENERAL, PRESETS, Fitted, MmaTile
+from batchgemm_kernels.gemm.mma_table import Fitted, MmaTile
 from batchgemm_kernels.mma.ops import Op, fma_op
 from batchgemm_kernels.mma.selector import select
 
 from ..backends.base import Device
-from .launch import Launch, ceil_div, make_launch, round_up, share_work, unbounded_sizes
+from .launch import Launch, ceil_div, make_launch, share_work, unbounded_sizes
 from .mma_fit import fit
+from .mma_rows import general_row, tuned_row
 from .options import Options
 from .problem import Problem
 
@@ -31,36 +31,6 @@ def matrix_op(problem: Problem, architecture: str, tf32: bool) -> Op | None:
     operand = types.a.real
     depth = min(max(problem.k, 1), max(_STEP_SIZE // operand.size, 8))
     return select(architecture, operand, types.accumulator.real, 16, 16, depth, tf32)
-
-
-def _waste(row: MmaTile, problem: Problem) -> float:
-    return round_up(problem.m, row.m) * round_up(problem.n, row.n) / (problem.m * problem.n)
-
-
-def _nearest_preset(problem: Problem, op: Op | None, engine: str) -> MmaTile:
-    """The row that was fastest at the nearest measured size, unless its tile would be mostly padding."""
-    scalar, on_matrix = problem.types.accumulator, op is not None and engine != "fpu"
-    if scalar.is_complex:
-        table = "complex128" if scalar.size == 16 or on_matrix else "complex64"
-    elif on_matrix:
-        table = "bfloat16" if problem.types.a.size <= 2 else "float64"
-    else:
-        table = "float32" if scalar.size == 4 else "complex64"  # whose elements take as many registers
-    engines = {"auto": (False, on_matrix), "fpu": (False,), "matrix": (True,)}[engine]
-    sizes = problem.m, problem.n, max(problem.k, 1)
-
-    def distance(preset: tuple[tuple[int, int, int], MmaTile]) -> float:
-        m, n, k = (abs(math.log2(own / measured)) for own, measured in zip(sizes, preset[0], strict=True))
-        return m + n + k / 2 + 3 * math.log2(_waste(preset[1], problem))
-
-    presets = [preset for preset in PRESETS[table].items() if (preset[1].lanes is None) in engines]
-    exact = [preset for preset in presets if preset[0] == sizes]
-    return min(exact or presets, key=distance)[1]
-
-
-def _general_row(problem: Problem, like: MmaTile) -> MmaTile:
-    rows = [row for row in GENERAL if (row.lanes is None) == (like.lanes is None)]
-    return rows[0] if max(problem.m, problem.n) <= 2 * rows[0].m else rows[-1]
 
 
 def _fit_within(problem: Problem, row: MmaTile, op: Op, specialise: bool, limit: int) -> Fitted | None:
@@ -81,8 +51,8 @@ def mma_tile_launch(
     swap = problem.m > 1 and abs(problem.out.row) < abs(problem.out.col)
     problem = problem.transposed() if swap else problem
     instruction = matrix_op(problem, options.emulate or device.architecture, options.tf32)
-    tuned = row or _nearest_preset(problem, instruction, options.engine)
-    general = _general_row(problem, tuned)
+    tuned = row or tuned_row(problem, instruction, options.engine)
+    general = general_row(problem, tuned)
     for each in tuned if specialise else general, general:
         op = fma_op(problem.types.accumulator.real, *each.lanes) if each.lanes else instruction
         assert op is not None

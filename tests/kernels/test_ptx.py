@@ -1,14 +1,18 @@
 """With no GPU: the table's rows compile to PTX that holds the expected instructions, and ptxas takes it."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import batchgemm as bg
 from batchgemm import cli
 from batchgemm.planning.offline import offline_execution
 from batchgemm_kernels.gemm.mma_table import PRESETS
 from batchgemm_kernels.mma.ops import ARCHITECTURES
+from batchgemm_kernels.scalars import SCALARS
 from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.ptxas import find_ptxas, resource_use
+from tests.reference import OP_PAIRS
 
 MATRIX = {
     "float64": "m16n8k8.row.col.f64",
@@ -68,6 +72,20 @@ def test_every_preset_fits_the_local_memory_of_every_architecture(target):
             spec = execution.launch(specialise=True).spec
             assert spec.local_size <= execution.request.context.device.local_memory_size
             assert spec.group_size % 32 == 0
+
+
+@settings(max_examples=150)
+@given(
+    st.sampled_from(ARCHITECTURES),
+    st.sampled_from(sorted(SCALARS.keys() - {"bool"})),
+    st.tuples(*[st.one_of(st.integers(1, 70), st.integers(1, 10_000))] * 3),
+    st.sampled_from(OP_PAIRS),
+)
+def test_any_problem_gets_a_row_that_fits_and_the_same_op_when_specialised(target, dtype, size, ops):
+    execution = offline_execution(target, dtype, size, ops)
+    general, special = (execution.launch(specialise).spec for specialise in (False, True))
+    assert max(general.local_size, special.local_size) <= execution.request.context.device.local_memory_size
+    assert general.parameters[1].tiling.op.instruction == special.parameters[1].tiling.op.instruction
 
 
 def test_the_compile_command(capsys):

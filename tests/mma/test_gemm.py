@@ -4,6 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import batchgemm as bg
 from batchgemm_kernels.gemm.mma_table import PRESETS
@@ -30,6 +32,7 @@ SPECIALISED = [
     ("float16", (13, 13, 13), "TN", 0),
     ("complex64", (4, 4, 4), "CC", 0),
     ("float64", (16, 16, 16), "NN", 0),
+    ("float32", (6, 40, 9), "NN", 0),
     ("float32", (30, 27, 70), "TT", 1),
     ("float16", (32, 32, 32), "NN", 0),
     ("float64", (24, 24, 24), "TN", 0),
@@ -100,3 +103,20 @@ def test_tf32_is_opt_in(xp, on_sm_90):
 def test_a_cpu_has_no_matrix_engine(host):
     with pytest.raises(ValueError, match=r"opencl:cpu.* has no matrix instruction"):
         bg.gemm(np.ones((16, 16)), np.ones((16, 16)), options=bg.Options(engine="matrix"))
+
+
+@pytest.mark.parametrize("dtype", [*TYPES, "float16", "bfloat16"])
+@settings(max_examples=30)
+@given(st.data(), st.sampled_from(OP_PAIRS), st.sampled_from("CF"))
+def test_random_shapes_keep_their_bits_on_their_own_kernels(cupy, dtype, data, ops, order):
+    size = data.draw(st.tuples(*[st.one_of(st.integers(1, 12), st.integers(1, 48), st.integers(1, 150))] * 3))
+    alpha, beta = factors(dtype)[0][2], data.draw(st.sampled_from(factors(dtype)[1]))
+    layout = {
+        "order": order,
+        "padding": data.draw(st.sampled_from([0, 0, 1, 8])),
+        "batch": data.draw(st.sampled_from([1, 3, 21])),
+    }
+    plain, special = (
+        check_gemm(Cupy(cupy), dtype, size, ops, alpha, beta, call=call, **layout) for call in (bg.gemm, planned)
+    )
+    assert plain.tobytes() == special.tobytes()

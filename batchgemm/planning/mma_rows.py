@@ -1,0 +1,72 @@
+"""Chooses a row for the Mma-tile kernel."""
+
+from __future__ import annotations
+
+import itertools
+import math
+
+from batchgemm_kernels.gemm.mma_table import GENERAL, PRESETS, MmaTile
+from batchgemm_kernels.mma.ops import Op
+
+from .launch import ceil_div, round_up
+from .problem import Problem
+
+# What the fastest rows for small members have in common.
+_GROUP_SIZE, _SUM_BYTES_PER_LANE, _BYTES_PER_GROUP = 128, 192, 40 << 10
+
+
+def tuned_row(problem: Problem, op: Op | None, engine: str) -> MmaTile:
+    preset = _nearest_preset(problem, op, engine)
+    is_measured = any((problem.m, problem.n, problem.k) in table for table in PRESETS.values())
+    if engine != "matrix" and not is_measured and _waste(preset, problem) > 1.2:
+        return _snug_row(problem) or preset
+    return preset
+
+
+def _snug_row(problem: Problem) -> MmaTile | None:
+    """An FMA row cut to the size of a small member, whose product is cheap beside moving it; or None."""
+    m, n, size, parts = problem.m, problem.n, problem.types.accumulator.size, problem.types.accumulator.parts
+    if problem.k > 64 or problem.member_flops > problem.member_bytes * 48 // problem.types.accumulator.real.size:
+        return None
+    rows = {}
+    for down, across in itertools.product((1, 2, 4, 8, 16, 32, 64), repeat=2):
+        lanes, each_m, each_n = down * across, ceil_div(m, down), ceil_div(n, across)
+        members = _GROUP_SIZE // lanes
+        if (
+            members
+            and each_m * each_n * size <= _SUM_BYTES_PER_LANE
+            and members * problem.member_bytes <= _BYTES_PER_GROUP
+        ):
+            row = MmaTile((down, across), (each_m * down, each_n * across), members=members, depth=64, stages=1)
+            rows[row] = lanes * (each_m * each_n * parts**2 + 2 * (each_m + each_n))  # instructions for a step along K
+    return min(rows, key=rows.__getitem__, default=None)
+
+
+def _waste(row: MmaTile, problem: Problem) -> float:
+    return round_up(problem.m, row.m) * round_up(problem.n, row.n) / (problem.m * problem.n)
+
+
+def _nearest_preset(problem: Problem, op: Op | None, engine: str) -> MmaTile:
+    """The row that was fastest at the nearest measured size, unless its tile would be mostly padding."""
+    scalar, on_matrix = problem.types.accumulator, op is not None and engine != "fpu"
+    if scalar.is_complex:
+        table = "complex128" if scalar.size == 16 or on_matrix else "complex64"
+    elif on_matrix:
+        table = "bfloat16" if problem.types.a.size <= 2 else "float64"
+    else:
+        table = "float32" if scalar.size == 4 else "complex64"  # whose elements take as many registers
+    engines = {"auto": (False, on_matrix), "fpu": (False,), "matrix": (True,)}[engine]
+    sizes = problem.m, problem.n, max(problem.k, 1)
+
+    def distance(preset: tuple[tuple[int, int, int], MmaTile]) -> float:
+        m, n, k = (abs(math.log2(own / measured)) for own, measured in zip(sizes, preset[0], strict=True))
+        return m + n + k / 2 + 3 * math.log2(_waste(preset[1], problem))
+
+    presets = [preset for preset in PRESETS[table].items() if (preset[1].lanes is None) in engines]
+    exact = [preset for preset in presets if preset[0] == sizes]
+    return min(exact or presets, key=distance)[1]
+
+
+def general_row(problem: Problem, like: MmaTile) -> MmaTile:
+    rows = [row for row in GENERAL if (row.lanes is None) == (like.lanes is None)]
+    return rows[0] if max(problem.m, problem.n) <= 2 * rows[0].m else rows[-1]
