@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import time
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
@@ -18,8 +19,18 @@ from .timing import Measurement, mean_ratio, timed
 from .workload import Workload
 
 _LEAST_WORKING_SET = 128 << 20
-_WINDOW = 0.06  # seconds; the last contender's idle threads spin for up to half of this
+_WINDOW = 0.05  # seconds
 _ARRAY_LIBRARIES = ("dpnp", "NumPy")
+
+
+def _await_idle_threads() -> None:
+    """A BLAS's threads spin for a tenth of a second after a call, which would slow whoever is timed next."""
+    nap = 0.01
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 4:
+            return
 
 
 def speed_rows(measurements: Sequence[Measurement]) -> list[Row]:
@@ -63,6 +74,7 @@ class CpuMachine:
 
         Not the minimum: on a shared machine that favours whichever has the shortest calls.
         """
+        _await_idle_threads()
         samples = [timed(run)]
         while sum(samples) < (3 if len(samples) < 3 else 1) * _WINDOW:
             samples.append(timed(run))

@@ -77,14 +77,14 @@ class Padded:
         return np.ndarray(shape, memory.dtype, memory, offset * memory.itemsize, [s * memory.itemsize for s in strides])
 
     def assert_unchanged(self):
-        np.testing.assert_array_equal(self._xp.host(self._memory), self._before)
+        assert self._xp.host(self._memory).tobytes() == self._before.tobytes(), "an input was written"
 
     def result(self):
         """The matrices now. The padding must be as it was."""
         now = self._xp.host(self._memory).copy()
         values = self._inside(now).copy()
         self._inside(now)[...] = self._inside(self._before)
-        np.testing.assert_array_equal(now, self._before, err_msg="the padding was written")
+        assert now.tobytes() == self._before.tobytes(), "the padding was written"
         return values
 
 

@@ -78,7 +78,8 @@ def _operand_box(
         chunk = chunk if chunk * size >= 4 else 1
         # Teams that overhang the last member read on, into room that is never written, for sums that are never used.
         room = round_up((members - 1) * whole + (lines * shape[1] + length) * size, GRANULE)
-        return Box(members, *shape, shape[1] * size, whole, chunk, math.gcd(widest, shape[1]), True, along_k, room)
+        width, splits = math.gcd(widest, shape[1]), shape[0] * shape[1] % chunk > 0
+        return Box(members, *shape, shape[1] * size, whole, chunk, width, True, along_k, room, splits)
     chunk = math.gcd(_chunk(layout, size, False), length) if specialise else 1
     chunk = chunk if chunk * size >= 4 else 1
     banded = replace(side, band=1 if along_k else widest)
@@ -88,7 +89,7 @@ def _operand_box(
         x, k = (down * row.team[0] if axis == "m" else across * row.team[1]) + moved(lane, outer), moved(lane, inner)
         return (member % members, x, k) if along_k else (member % members, k, x)
 
-    box = Box(members, lines, length, 0, 0, chunk, widest, False, along_k)
+    box = Box(members, lines, length, 0, 0, chunk, widest, False, along_k, splits=shape[1] % chunk > 0)
     return _padded(box, size, _first_warp(row, tiling.op, place))
 
 

@@ -76,19 +76,24 @@ def _walker(box: Box, items: int) -> tuple[int, Callable[..., tuple[Triple, int]
 @cache
 def stager(box: Box, scalar: Scalar, items: int) -> Callable[..., None]:
     (turns, chunk_of), size = _walker(box, items), scalar.size
-    source, chunk, chunk_size = Pointer(scalar, aligned=True), Vector(scalar, box.chunk), box.chunk * size
+    source, one = Pointer(scalar, aligned=True), Vector(scalar)
+    length, chunk_size, splits = box.chunk, box.chunk * size, box.splits
     pitches, along_k, flat, members = (box.member_pitch, box.pitch, size), box.along_k, box.flat, box.members
     is_contiguous = box.chunk > 1 or flat
 
     @device
     def move_async(to: Pointer, at: Pointer, count: int) -> None:
-        copy_async(to, at, count * size, chunk_size)
+        if splits and 0 < count < length:  # a whole chunk would reach past the operand's end
+            move_each(to, at, count)
+        else:
+            copy_async(to, at, count > 0, chunk_size)
 
     @device
-    def move_one(to: Pointer, at: Pointer, count: int) -> None:
-        store(to, load(at, chunk) if count else zero(chunk))
+    def move_each(to: Pointer, at: Pointer, count: int) -> None:
+        for i in range(length):
+            store(to + i * size, load(at + i * size, one) if i < count else zero(one))
 
-    move = move_async if chunk_size >= 4 else move_one
+    move = move_async if chunk_size >= 4 else move_each
 
     @device
     def stage(to: Pointer, start: int, strides: Triple, exist: Triple) -> None:

@@ -45,6 +45,7 @@ class Box:
     flat: bool  # the members are dense and whole, so they are copied as one long line
     along_k: bool = False  # lines run along K
     size: int = 0  # bytes
+    splits: bool = False  # an operand can end inside a chunk
 
 
 @dataclass(frozen=True)

@@ -202,10 +202,10 @@ def scatter(at: Pointer, stride: types.Integer, count: types.Integer, x: Vector)
 
 @word
 def copy_async(to: Pointer, source: Pointer, present: types.Integer, size: int) -> Word:
-    """Start filling `size` aligned bytes of local memory: the first `present` from `source`, the rest with zeros."""
+    """Start filling `size` aligned bytes of local memory: from `source` if `present`, or else with zeros."""
 
     def emit(builder: Builder, to: Value, source: Value, present: Value, _: Value) -> None:
-        call(builder, f"spelled.copy.{size}", ir.VoidType(), to, source, builder.trunc(present, I32))
+        call(builder, f"spelled.copy.{size}", ir.VoidType(), to, source, cgutils.as_bool_bit(builder, present))
 
     return types.void, emit
 

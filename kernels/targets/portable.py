@@ -23,30 +23,17 @@ define i16 @spelled.to_bfloat16(float %x) alwaysinline {
 def _plain_copy(size: int) -> str:
     chunk = {4: "i32", 8: "<2 x i32>", 16: "<4 x i32>"}[size]
     return f"""
-define void @spelled.copy.{size}(i8 addrspace(3)* %to, i8 addrspace(1)* %from, i32 %present) alwaysinline {{
-    %to.chunk = bitcast i8 addrspace(3)* %to to {chunk} addrspace(3)*
-    %is.whole = icmp eq i32 %present, {size}
-    br i1 %is.whole, label %whole, label %part
-whole:
+define void @spelled.copy.{size}(i8 addrspace(3)* %to, i8 addrspace(1)* %from, i1 %present) alwaysinline {{
+start:
+    br i1 %present, label %read, label %write
+read:
     %from.chunk = bitcast i8 addrspace(1)* %from to {chunk} addrspace(1)*
-    %value = load {chunk}, {chunk} addrspace(1)* %from.chunk, align {size}
+    %loaded = load {chunk}, {chunk} addrspace(1)* %from.chunk, align {size}
+    br label %write
+write:
+    %value = phi {chunk} [%loaded, %read], [zeroinitializer, %start]
+    %to.chunk = bitcast i8 addrspace(3)* %to to {chunk} addrspace(3)*
     store {chunk} %value, {chunk} addrspace(3)* %to.chunk, align {size}
-    br label %done
-part:
-    store {chunk} zeroinitializer, {chunk} addrspace(3)* %to.chunk, align {size}
-    br label %test
-test:
-    %i = phi i32 [0, %part], [%next, %byte]
-    %more = icmp slt i32 %i, %present
-    br i1 %more, label %byte, label %done
-byte:
-    %source = getelementptr i8, i8 addrspace(1)* %from, i32 %i
-    %target = getelementptr i8, i8 addrspace(3)* %to, i32 %i
-    %one = load volatile i8, i8 addrspace(1)* %source
-    store i8 %one, i8 addrspace(3)* %target
-    %next = add i32 %i, 1
-    br label %test
-done:
     ret void
 }}"""
 

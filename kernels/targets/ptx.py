@@ -61,9 +61,10 @@ def _asynchronous_copy(size: int) -> str:
     # Only 16-byte copies may skip the first cache.
     instruction = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$0], [$1], {size}, $2;"
     return f"""
-define void @spelled.copy.{size}(i8 addrspace(3)* %to, i8 addrspace(1)* %from, i32 %present) alwaysinline {{
+define void @spelled.copy.{size}(i8 addrspace(3)* %to, i8 addrspace(1)* %from, i1 %present) alwaysinline {{
+    %bytes = select i1 %present, i32 {size}, i32 0
     %offset = ptrtoint i8 addrspace(3)* %to to i32
-    call void asm sideeffect "{instruction}", "r,l,r,~{{memory}}"(i32 %offset, i8 addrspace(1)* %from, i32 %present)
+    call void asm sideeffect "{instruction}", "r,l,r,~{{memory}}"(i32 %offset, i8 addrspace(1)* %from, i32 %bytes)
     ret void
 }}"""
 
