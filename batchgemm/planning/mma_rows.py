@@ -18,7 +18,8 @@ _GROUP_SIZE, _SUM_BYTES_PER_LANE, _BYTES_PER_GROUP = 128, 192, 40 << 10
 def tuned_row(problem: Problem, op: Op | None, engine: str) -> MmaTile:
     preset = _nearest_preset(problem, op, engine)
     is_measured = any((problem.m, problem.n, problem.k) in table for table in PRESETS.values())
-    if engine != "matrix" and not is_measured and _waste(preset, problem) > 1.2:
+    fits = problem.m <= preset.m and problem.n <= preset.n and _waste(preset, problem) <= 1.2
+    if engine != "matrix" and not is_measured and not fits:
         return _snug_row(problem) or preset
     return preset
 

@@ -44,14 +44,11 @@ def _fit_within(problem: Problem, row: MmaTile, op: Op, specialise: bool, limit:
     return fitted
 
 
-def mma_tile_launch(
-    problem: Problem, device: Device, options: Options, specialise: bool, row: MmaTile | None = None
-) -> Launch:
-    """`row` overrides the table, for tuning it."""
+def mma_tile_launch(problem: Problem, device: Device, options: Options, specialise: bool) -> Launch:
     swap = problem.m > 1 and abs(problem.out.row) < abs(problem.out.col)
     problem = problem.transposed() if swap else problem
     instruction = matrix_op(problem, options.emulate or device.architecture, options.tf32)
-    tuned = row or tuned_row(problem, instruction, options.engine)
+    tuned = tuned_row(problem, instruction, options.engine)
     general = general_row(problem, tuned)
     for each in tuned if specialise else general, general:
         op = fma_op(problem.types.accumulator.real, *each.lanes) if each.lanes else instruction

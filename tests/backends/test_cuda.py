@@ -192,6 +192,15 @@ def test_jax_arrays_come_back_as_jax_arrays(cupy, monkeypatch):
         bg.matmul(a, b, out=first)
 
 
+def test_numba_arrays_come_back_as_numba_arrays(cupy, monkeypatch):
+    monkeypatch.setattr(np, "row_stack", np.vstack, raising=False)  # numba-cuda needs it, and NumPy 2.5 lacks it
+    cuda = pytest.importorskip("numba.cuda")
+    a = cuda.to_device(A)
+    result = bg.matmul(a, cuda.to_device(B))
+    assert type(result) is type(a)
+    assert_product(result.copy_to_host(), A, B)
+
+
 def test_a_sycl_plugin_device_waits_for_its_queue_and_runs_on_its_pointers(torch, tensors):
     """dpctl's wheels have no CUDA plugin, so a PyTorch stream stands in for the SYCL queue."""
     from batchgemm.arrays import read_operands
