@@ -209,7 +209,7 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
         multiple = (
             max(CACHE_LINE // unit.vector_size, 1) if n * scalar.size % CACHE_LINE == 0 and not problem.reads_c else 1
         )
-        tile = fitted_tile(unit, m, ceil_div(n, length), min(k, depth), scalar.parts, multiple)
+        tile = fitted_tile(unit, m, ceil_div(n, length), min(k, depth), scalar.parts, multiple, n % length > 0)
     pieces = _pieces_wanted(problem, device)
     blocks = _blocks(problem, device, tile, length, depth, pieces)
     # The general kernel has one height of tile and no streaming stores: its size is most of a first call's time.
@@ -227,8 +227,9 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
     a_is_crowded = (
         min(k, depth) * abs(problem.a.col) > _FIRST_CACHE_SIZE and abs(problem.a.col) > 4 * CACHE_LINE and panels > 3
     )
+    b_straddles_lines = specialise and problem.b.row % unit.vector_size > 0 and strips > 5 and panels > 1
     pack_a = types.a != scalar or a_is_crowded
-    pack_b = types.b != scalar or problem.b.col != scalar.size or b_is_crowded
+    pack_b = types.b != scalar or problem.b.col != scalar.size or b_is_crowded or b_straddles_lines
     can_stream = specialise and _can_stream(problem, tile, length)
     streams = can_stream and problem.members * problem.member_bytes > device.last_cache_size
     slices, leftover = divmod(k, depth)

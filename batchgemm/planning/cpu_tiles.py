@@ -11,13 +11,17 @@ _FMA_LATENCY = 4  # cycles; every CPU that we know of starts two FMAs and two lo
 _TALLEST = 12  # rows of real numbers; each takes an address
 
 
-def fitted_tile(unit: VectorUnit, rows: int, vectors: int, depth: int, parts: int, multiple: int) -> VectorTile:
+def fitted_tile(
+    unit: VectorUnit, rows: int, vectors: int, depth: int, parts: int, multiple: int, is_masked: bool
+) -> VectorTile:
     """The fastest tile that covers `rows` x `vectors` exactly. Its width is a `multiple`, or all the vectors."""
     widths = {min(wide, vectors) for wide in unit.widths if wide % multiple == 0}
     tiles = []
     for wide in sorted(widths):
-        # Besides the accumulators: a row of B, and one element of A. A single row uses B straight from memory.
-        room = max((unit.registers - wide - 1) // (wide * parts), int(wide * parts <= unit.registers // 2))
+        # Besides the accumulators: a row of B, one element of A, and the edge's mask.
+        room = (unit.registers - wide - 1 - is_masked) // (wide * parts)
+        if rows == 1:  # it uses B straight from memory
+            room = int(wide * parts <= unit.registers // 2)
         if room:
             tall = ceil_div(rows, ceil_div(rows, min(room, _TALLEST // parts)))
             tiles.append(VectorTile(tall, max(tall - 1, 1), wide, vectors % wide or 1, 8 if depth >= 64 else 4))
