@@ -42,8 +42,8 @@ class Workload:
         # The first term covers any order of summation, on both sides when the reference is no wider than the case.
         # The second is the result's rounding; in an update, peers round the product too.
         own, summed = (float(ml_dtypes.finfo(each).eps) for each in (case.dtype, SCALARS[case.dtype].accumulator.name))
-        self._bound = 2 * (k + 2) * summed * (abs(left) @ abs(right) + abs(old) * case.updates)
-        self._bound += own * (abs(self._expected) + abs(left @ right) * case.updates)
+        summing = 2 * (k + 2) * summed * (abs(left) @ abs(right) + abs(old) * case.updates)
+        self._bound = summing + own * (abs(self._expected) + abs(left @ right) * case.updates)
         self.a, self.b, self.c = a, b, c if case.updates else np.full_like(c, np.nan)
 
     def whole(self, distinct: HostArray) -> HostArray:
