@@ -7,7 +7,6 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from ctypes import byref, c_char_p, c_int, c_void_p
-from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from batchgemm_kernels.mma.ops import ARCHITECTURES
@@ -63,7 +62,7 @@ def _describe(ordinal: int) -> Device:
 
 class CudaContext:
     def __init__(self, ordinal: int) -> None:
-        self.device, self.ordinal = _describe(ordinal), ordinal
+        self.device = _describe(ordinal)
         if not self.device.architecture:
             raise ValueError(f"batchgemm cannot run on {self.device}: it needs compute capability 7.0 or later")
         self._handle = driver.ask("cuDevicePrimaryCtxRetain", c_void_p, driver.ask("cuDeviceGet", c_int, ordinal))
@@ -122,7 +121,12 @@ class CudaContext:
             driver.call("cuStreamSynchronize", c_void_p(stream))
 
 
-context_of = cache(CudaContext)
+_contexts: dict[int, CudaContext] = {}
+
+
+def context_of(ordinal: int) -> CudaContext:
+    """One object for each GPU, even if threads ask at once: operands are matched by its identity."""
+    return _contexts.get(ordinal) or _contexts.setdefault(ordinal, CudaContext(ordinal))
 
 
 class PluginContext:

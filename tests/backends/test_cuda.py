@@ -1,6 +1,7 @@
 """The arrays of each CUDA library: their kind, their stream and their flags."""
 
 import gc
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import batchgemm as bg
+from batchgemm.backends import cuda as backend
 from tests.reference import assert_product, draw
 
 RANDOM = np.random.default_rng(0)
@@ -123,6 +125,15 @@ def test_threads_that_have_no_current_context(tensors):
     with ThreadPoolExecutor(8) as pool:
         for result in pool.map(lambda out: bg.matmul(a, b, out=out), outs):
             assert_product(on_host(result), A, B)
+
+
+def test_threads_that_start_together_share_one_context(monkeypatch):
+    all_inside = threading.Barrier(8, timeout=60)
+    monkeypatch.setattr(backend, "_contexts", {})
+    monkeypatch.setattr(backend, "CudaContext", lambda _: SimpleNamespace(arrival=all_inside.wait()))
+    with ThreadPoolExecutor(8) as pool:
+        first, *others = pool.map(backend.context_of, [0] * 8)
+    assert all(other is first for other in others)
 
 
 def test_the_operands_gpu_is_used_whichever_is_current(cupy):
