@@ -20,6 +20,8 @@ from .portable import COPY_SIZES, MOST_PENDING_COPIES, PLAIN_COPIES, TO_BFLOAT16
 TRIPLE = "nvptx64-nvidia-cuda"
 _CONSTRAINTS = {"double": "d", "float": "f", "i32": "r", "i64": "l"}
 
+# The barrier is not `bar.sync`, which promises that a warp arrives together. With that, ptxas 13.0 may not rejoin the
+# lanes that leave a loop at different turns, and the early ones then change registers that the warp shares.
 _WORDS = """
 declare i32 @llvm.nvvm.read.ptx.sreg.ctaid.x()
 declare i32 @llvm.nvvm.read.ptx.sreg.tid.x()
@@ -36,7 +38,7 @@ define i64 @spelled.local_id() alwaysinline {
     ret i64 %wide
 }
 define void @spelled.barrier() alwaysinline convergent {
-    call void asm sideeffect "bar.sync 0;", "~{memory}"() convergent
+    call void asm sideeffect "barrier.sync 0;", "~{memory}"() convergent
     ret void
 }
 define void @spelled.prefetch(i64 %address) alwaysinline {

@@ -7,11 +7,12 @@ from batchgemm import linalg
 from batchgemm.factoring import systems
 from batchgemm.planning import execution
 from tests.linalg import checks
-from tests.linalg.matrices import SPECTRAL_LIMIT, assert_small, general, hermitian, norm, on
-from tests.reference import draw
+from tests.linalg.matrices import SPECTRAL_LIMIT, adjoint, assert_small, general, hermitian, norm, on
+from tests.reference import TYPES, draw
 
 SIDES = 1, 2, 3, 4, 5, 8, 16, 33
 SHAPES = (2, 1), (3, 4), (1, 4), (6, 1), (9, 5), (5, 9), (40, 7)
+FAMILIES = linalg.eigh, linalg.svd, linalg.qr, linalg.lu, linalg.cholesky, linalg.inv
 
 
 def name(check):
@@ -58,10 +59,29 @@ def test_iterations_converge_on_thousands_of_members_with_repeated_values(xp, dt
 def test_every_team_size_and_members_beyond_a_stack_or_local_memory(xp):
     for n in *range(1, 36), 48, 63, 64, 65, 96, 100, 129, 200:
         a = hermitian(n, "float64")[[0, 4, 5] * (12 if n < 9 else 1)]
-        routines = linalg.eigh, linalg.svd, linalg.qr, linalg.lu, linalg.cholesky, linalg.inv
-        (w, v), (u, s, vh), (q, r), (p, lower, upper), c, inverse = (on(xp, routine, a) for routine in routines)
+        (w, v), (u, s, vh), (q, r), (p, lower, upper), c, inverse = (on(xp, routine, a) for routine in FAMILIES)
         for product in v * w[:, None] @ v.mT, u * s[:, None] @ vh, q @ r, p @ lower @ upper, c.mT @ c, a @ inverse @ a:
             assert_small(product - a, norm(a), n, "float64")
+
+
+@pytest.mark.parametrize("n", [7, 13, 21, 27, 37, 45, 58, 71, 90, 99, 117, 150])
+@pytest.mark.parametrize("dtype", TYPES)
+def test_own_kernels_on_a_full_gpu_where_lanes_leave_loops_at_different_turns(cupy, dtype, n, monkeypatch):
+    """At n = 90, the lanes of `inv` once passed a barrier apart."""
+    monkeypatch.setattr(execution, "HUGE_CYCLES", {"gpu": 0})
+    a = hermitian(n, dtype)[:1]
+    copies = cupy.tile(cupy.asarray(a), (1500, 1, 1))
+
+    def first_of_equal(result):
+        if isinstance(result, tuple):
+            return [*map(first_of_equal, result)]
+        assert (result == result[0]).all()
+        return result[:1].get()
+
+    (w, v), (u, s, vh), (q, r), (p, lower, upper), c, inverse = (first_of_equal(each(copies)) for each in FAMILIES)
+    spectral = v * w[:, None] @ adjoint(v), u * s[:, None] @ vh
+    for product in *spectral, q @ r, p @ lower @ upper, adjoint(c) @ c, a @ inverse @ a:
+        assert_small(product - a, norm(a), n, dtype)
 
 
 @pytest.mark.parametrize(

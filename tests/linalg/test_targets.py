@@ -40,6 +40,7 @@ def spec_of(monkeypatch):
 def test_an_nvidia_kernel_keeps_its_arrays_in_registers(spec_of, routine, n):
     code = listing(spec_of("sm_90", routine, n, "complex64", is_own=True), "sm_90")
     assert (code.spilled, code.stack, ".f64" in code.assembly) == (0, 0, False)
+    assert ("barrier.sync" in code.assembly, "bar.sync" in code.assembly) == (True, False)  # ptxas mishandles the last
 
 
 @needs_ocloc
