@@ -11,7 +11,7 @@ import batchgemm
 from .linalg import bench_linalg
 from .machine import Machine
 from .plans import bench_plans
-from .report import case_table, summary_table
+from .tables import case_table, summary_table
 from .timing import measure
 
 

@@ -16,11 +16,12 @@ from batchgemm.backends.sycl import host_context
 from . import cpu_overheads, libxsmm
 from .cpu_peers import contenders
 from .cpu_roofline import Roofline
-from .machine import ROOFLINE, Contender, Row, Run
-from .report import share, times, worst_row
+from .machine import ROOFLINE, Contender, Row
+from .places import DpnpPlace, Run, timed
 from .suites import SUITES, Case
-from .timing import Measurement, mean_ratio, timed
-from .workload import HostArray, Workload
+from .tables import share, times, worst_row
+from .timing import Measurement, mean_ratio
+from .workload import Workload
 
 _LEAST_WORKING_SET = 128 << 20
 _WINDOW = 0.05  # seconds
@@ -49,33 +50,24 @@ def speed_rows(measurements: Sequence[Measurement]) -> list[Row]:
     ]
 
 
-class CpuMachine:
+class CpuMachine(DpnpPlace):
     def __init__(self) -> None:
-        self._device, has_libxsmm = host_context().device, libxsmm.library() is not None
-        self.title = f"{self._device}, {self._device.compute_units} threads"
+        self.device, has_libxsmm = host_context().device, libxsmm.library() is not None
+        super().__init__(self.device.id)
+        self.title = f"{self.device}, {self.device.compute_units} threads"
         self.title += "" if has_libxsmm else "; no LIBXSMM, which needs cc and libxsmm-dev"
         self.peers: tuple[str, ...] = (*_ARRAY_LIBRARIES, *["LIBXSMM"] * has_libxsmm)
-        self.working_set = max(_LEAST_WORKING_SET, 2 * self._device.last_cache_size)
+        self.working_set = max(_LEAST_WORKING_SET, 2 * self.device.last_cache_size)
 
     @cached_property
     def _roofline(self) -> Roofline:
-        return Roofline(self._device.id, self.working_set)
+        return Roofline(self.device.id, self.working_set)
 
     def cases(self, suite: str) -> list[Case]:
         return SUITES[suite]
 
     def contenders(self, workload: Workload) -> dict[str, Contender]:
-        return contenders(workload, self._device.id)
-
-    def array(self, values: HostArray) -> Any:
-        return dpnp.asarray(values, device=self._device.id)
-
-    def host(self, array: Any) -> HostArray:
-        return array if isinstance(array, np.ndarray) else dpnp.asnumpy(array)
-
-    def waiting(self, run: Run) -> Run:
-        queue = self.array(np.zeros(1, "float32")).sycl_queue
-        return lambda: (run(), queue.wait())
+        return contenders(workload, self.device.id)
 
     def matmuls(self, a: Any, b: Any) -> dict[str, tuple[Run, Any]]:
         x, y, z = self.host(a), self.host(b), np.empty((*a.shape[:-1], b.shape[-1]), a.dtype)
@@ -103,7 +95,7 @@ class CpuMachine:
         return statistics.median_low(samples)
 
     def summary(self, measurements: Sequence[Measurement], thorough: bool) -> list[Row]:
-        rows, device = speed_rows(measurements), self._device.id
+        rows, device = speed_rows(measurements), self.device.id
         for into, has_out in ("into out", True), ("new result", False):
             ours, theirs = cpu_overheads.small_call(device, has_out)
             rows.append(

@@ -17,7 +17,7 @@ import numpy as np
 import batchgemm
 from batchgemm_kernels.targets.compiler import compiler
 
-from .timing import timed
+from .places import timed
 
 _ROUNDS, _CALLS = 15, 100
 

@@ -11,7 +11,8 @@ import numpy as np
 import batchgemm
 
 from . import libxsmm
-from .machine import OURS, Contender, Run
+from .machine import OURS, Contender
+from .places import Run
 from .workload import Workload
 
 

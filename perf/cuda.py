@@ -10,40 +10,38 @@ from typing import Any
 import torch
 
 import batchgemm
+from batchgemm.backends.cuda import context_of
 
-from .machine import OURS, ROOFLINE, Contender, Row, Run
-from .report import times, worst_row
+from .machine import OURS, ROOFLINE, Contender, Row
+from .places import Run, TorchPlace, timed
 from .suites import CUDA_SUITES, Case
-from .timing import Measurement, mean_ratio, timed
-from .workload import HostArray, Workload
+from .tables import times, worst_row
+from .timing import Measurement, mean_ratio
+from .workload import Workload
 
 PEER = "cuBLAS"
 _PEAK_SIZE = 3072  # of the one large product that shows the peak
 _WIDE = ("float64", "complex64", "complex128")
 
 
-def _upload(values: HostArray) -> Any:
-    if values.dtype.name == "bfloat16":
-        return torch.tensor(values.astype("float32"), device="cuda").bfloat16()
-    return torch.tensor(values, device="cuda")
-
-
-class CudaMachine:
+class CudaMachine(TorchPlace):
     peers: tuple[str, ...] = (PEER,)
     working_set = 1 << 30
 
     def __init__(self) -> None:
+        super().__init__()
         torch.backends.cuda.matmul.allow_tf32 = False
         torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False
-        self.title = torch.cuda.get_device_name()
+        self.device = context_of(torch.cuda.current_device()).device
+        self.title = self.device.name
         self._triad = [torch.rand(self.working_set // 12, device="cuda") for _ in range(3)]
 
     def cases(self, suite: str) -> list[Case]:
         return CUDA_SUITES[suite]
 
     def contenders(self, workload: Workload) -> dict[str, Contender]:
-        case, members = workload.case, torch.arange(workload.batch, device="cuda") % len(workload.a)
-        a, b, initial = (_upload(each)[members] for each in (workload.a, workload.b, workload.c))
+        case = workload.case
+        a, b, initial = (self.repeated(each, workload.batch) for each in (workload.a, workload.b, workload.c))
         c = initial.clone()
         update = {"c": c, "alpha": -1, "beta": 1} if case.updates else {}
         left, right = (x if op == "N" else x.mT if op == "T" else x.mH for x, op in zip((a, b), case.ops, strict=True))
@@ -52,7 +50,7 @@ class CudaMachine:
             def check() -> None:
                 c.copy_(initial)
                 run()
-                workload.check(name, c, _upload)
+                workload.check(name, c, self.array)
 
             return Contender(run, check)
 
@@ -61,15 +59,6 @@ class CudaMachine:
             PEER: lambda: c.baddbmm_(left, right, alpha=-1) if case.updates else torch.bmm(left, right, out=c),
         }
         return {name: contender(name, run) for name, run in runs.items()}
-
-    def array(self, values: HostArray) -> Any:
-        return _upload(values)
-
-    def host(self, array: Any) -> HostArray:
-        return array.cpu().numpy()
-
-    def waiting(self, run: Run) -> Run:
-        return run
 
     def matmuls(self, a: Any, b: Any) -> dict[str, tuple[Run, Any]]:
         out = a.new_empty((*a.shape[:-1], b.shape[-1]))
@@ -83,14 +72,7 @@ class CudaMachine:
         return 3 * self._triad[0].nbytes / seconds["triad"], 2 * _PEAK_SIZE**3 / seconds["peak"]
 
     def seconds(self, run: Run) -> float:
-        start, end, calls = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True), 3
-        run()  # so that the GPU is busy while the timed calls are submitted
-        start.record()
-        for _ in range(calls):
-            run()
-        end.record()
-        end.synchronize()
-        return float(start.elapsed_time(end)) / 1e3 / calls
+        return self.moment(run, calls=3)
 
     def summary(self, measurements: Sequence[Measurement], thorough: bool) -> list[Row]:
         tiny = [each for each in measurements if each.case.is_square_up_to(16)]

@@ -17,7 +17,8 @@ import scipy.linalg
 
 import batchgemm as bg
 
-from .timing import WARM_UP_CALLS, timed
+from .places import timed
+from .subjects import WARM_UP_CALLS
 
 _ROUNDS = 5
 

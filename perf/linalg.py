@@ -17,9 +17,10 @@ from batchgemm.tuning.tuner import progress_bar
 
 from .linalg_cases import DISTINCT, GOALS, OUR_CALLS, TYPES, Goal, LinalgCase, Peer
 from .machine import OURS, Machine
-from .report import share, times
+from .places import timed
+from .subjects import WARM_UP_CALLS
 from .suites import Case
-from .timing import WARM_UP_CALLS, timed
+from .tables import share, times
 
 _ROUNDS = 3
 _OURS_ON_HOST = "batchgemm on NumPy arrays"

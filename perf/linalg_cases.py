@@ -11,7 +11,7 @@ import numpy as np
 import batchgemm as bg
 from batchgemm import linalg
 
-from .machine import Run
+from .places import Run
 from .workload import HostArray, WrongResultError
 
 DISTINCT = 61  # members, which the batch repeats
@@ -74,12 +74,12 @@ class LinalgCase:
         """The spectral routines do about ten times the work for a byte, and get a quarter of the bytes."""
         return max(int(working_set / self.traffic / (4 if self.routine in ("eigh", "svd") else 1)), 64)
 
-    def operands(self) -> list[HostArray]:
+    def operands(self, distinct: int = DISTINCT) -> list[HostArray]:
         """`solve` has one right-hand side, and `trsm` has n."""
         random, n = np.random.default_rng(0), self.n
 
         def draw(cols: int) -> HostArray:
-            real, imag = random.standard_normal((2, DISTINCT, n, cols))
+            real, imag = random.standard_normal((2, distinct, n, cols))
             return np.asarray(real + 1j * imag if self.dtype.startswith("complex") else real)
 
         a = draw(n)

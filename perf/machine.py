@@ -6,14 +6,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Protocol
 
+from batchgemm.backends.base import Device
+
+from .places import Place, Run
 from .suites import Case
-from .workload import HostArray, Workload
+from .workload import Workload
 
 if TYPE_CHECKING:
     from .timing import Measurement
 
 OURS, ROOFLINE = "batchgemm", "roofline"
-Run = Callable[[], object]
 Row = tuple[str, str, str]  # what, measured, target
 
 
@@ -23,7 +25,8 @@ class Contender:
     check: Callable[[], None]  # runs once from the workload's own c, and raises if the result is wrong
 
 
-class Machine(Protocol):
+class Machine(Place, Protocol):
+    device: Device
     title: str
     peers: tuple[str, ...]
     working_set: int  # bytes of operands in a case
@@ -37,13 +40,6 @@ class Machine(Protocol):
 
     def roofline(self, seconds: Mapping[str, float], case: Case) -> tuple[float, float]:
         """Bytes and flops a second, from the times of the probes."""
-
-    def array(self, values: HostArray) -> Any: ...
-
-    def host(self, array: Any) -> HostArray: ...
-
-    def waiting(self, run: Run) -> Run:
-        """One of our calls, as `seconds` must get it."""
 
     def matmuls(self, a: Any, b: Any) -> dict[str, tuple[Run, Any]]:
         """Each peer's product of two arrays, and the result that it fills."""

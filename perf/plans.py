@@ -19,9 +19,10 @@ from batchgemm.arrays.operand import dense_form
 from batchgemm.planning.offline import dense_execution
 from batchgemm.tuning.tuner import best_of, progress_bar
 
-from .machine import OURS, Machine, Row, Run
-from .report import summary_table, times
+from .machine import OURS, Machine, Row
+from .places import Run
 from .suites import LONG_K, UNTUNED, Case
+from .tables import summary_table, times
 from .workload import HostArray, Workload, WrongResultError
 
 _WARM_UP_CALLS = 12  # enough for the smallest case to earn its own kernel

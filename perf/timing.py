@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import statistics
-import time
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .machine import OURS, ROOFLINE, Machine, Run
+from .machine import OURS, ROOFLINE, Machine
+from .subjects import WARM_UP_CALLS
 from .suites import Case
 from .workload import Workload
-
-WARM_UP_CALLS = 4
 
 
 @dataclass(frozen=True)
@@ -37,14 +35,8 @@ def mean_ratio(measurements: Iterable[Measurement], *peers: str) -> float | None
     return statistics.geometric_mean(known) if known else None
 
 
-def timed(run: Run) -> float:
-    started = time.perf_counter()
-    run()
-    return time.perf_counter() - started
-
-
-def measure(case: Case, machine: Machine, rounds: int) -> Measurement:
-    workload = Workload(case, machine.working_set)
+def measure(case: Case, machine: Machine, rounds: int, batch: int | None = None) -> Measurement:
+    workload = Workload(case, batch * case.footprint if batch else machine.working_set)
     field = machine.contenders(workload)
     for _ in range(WARM_UP_CALLS):
         field[OURS].run()

@@ -25,12 +25,12 @@ def apply(op: str, x: HostArray) -> HostArray:
 
 
 class Workload:
-    def __init__(self, case: Case, working_set: int) -> None:
+    def __init__(self, case: Case, working_set: int, distinct: int = _DISTINCT) -> None:
         self.case, self.batch = case, -(-working_set // case.footprint)
         random, m, n, k = np.random.default_rng(0), case.m, case.n, case.k
 
         def draw(rows: int, cols: int, op: str) -> HostArray:
-            shape = (min(_DISTINCT, self.batch), *((rows, cols) if op == "N" else (cols, rows)))
+            shape = (min(distinct, self.batch), *((rows, cols) if op == "N" else (cols, rows)))
             real, imag = random.uniform(-1, 1, (2, *shape))
             return np.asarray(real + 1j * imag if case.is_complex else real, case.dtype)
 
@@ -58,3 +58,8 @@ class Workload:
             count = part.shape[1]
             if not (abs(part - expected[:count]) <= bound[:count]).all():
                 raise WrongResultError(f"{who} computed a wrong result for {self.case}")
+
+    def check_members(self, who: str, result: HostArray, which: HostArray) -> None:
+        """`which` says of each member which of the distinct ones it is."""
+        if not (abs(result - self._expected[which]) <= self._bound[which]).all():
+            raise WrongResultError(f"{who} computed a wrong result for {self.case}")

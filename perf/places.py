@@ -1,0 +1,87 @@
+"""Where a benchmark's arrays live, and how one call is timed there. None of it needs batchgemm's private parts."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any, Protocol
+
+import numpy as np
+
+from .workload import HostArray
+
+Run = Callable[[], object]
+
+
+def timed(run: Run) -> float:
+    started = time.perf_counter()
+    run()
+    return time.perf_counter() - started
+
+
+class Place(Protocol):
+    def array(self, values: HostArray) -> Any: ...
+
+    def repeated(self, members: HostArray, batch: int) -> Any:
+        """An array in which these members recur until there are `batch` of them."""
+
+    def host(self, array: Any) -> HostArray: ...
+
+    def waiting(self, run: Run) -> Run:
+        """One of our calls, as a timer must get it."""
+
+    def moment(self, run: Run) -> float:
+        """The seconds of a run, from the shortest sample that the device allows."""
+
+
+class DpnpPlace:
+    def __init__(self, device: str) -> None:
+        import dpnp
+
+        self._dpnp, self._queue = dpnp, dpnp.empty(1, device=device).sycl_queue
+
+    def array(self, values: HostArray) -> Any:
+        return self._dpnp.asarray(values, sycl_queue=self._queue)
+
+    def repeated(self, members: HostArray, batch: int) -> Any:
+        return self.array(np.tile(members, (-(-batch // len(members)), 1, 1))[:batch])
+
+    def host(self, array: Any) -> HostArray:
+        return array if isinstance(array, np.ndarray) else self._dpnp.asnumpy(array)
+
+    def waiting(self, run: Run) -> Run:
+        return lambda: (run(), self._queue.wait())
+
+    def moment(self, run: Run) -> float:
+        return timed(run)
+
+
+class TorchPlace:
+    def __init__(self) -> None:
+        import torch
+
+        self._torch = torch
+
+    def array(self, values: HostArray) -> Any:
+        if values.dtype.name == "bfloat16":
+            return self.array(values.astype("float32")).bfloat16()
+        return self._torch.tensor(values, device="cuda")
+
+    def repeated(self, members: HostArray, batch: int) -> Any:
+        return self.array(members)[self._torch.arange(batch, device="cuda") % len(members)]
+
+    def host(self, array: Any) -> HostArray:
+        return (array.float() if array.dtype == self._torch.bfloat16 else array).cpu().numpy()
+
+    def waiting(self, run: Run) -> Run:
+        return run
+
+    def moment(self, run: Run, calls: int = 1) -> float:
+        start, end = (self._torch.cuda.Event(enable_timing=True) for _ in range(2))
+        run()  # so that the GPU is busy while the timed calls are submitted
+        start.record()
+        for _ in range(calls):
+            run()
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / 1e3 / calls
