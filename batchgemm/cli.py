@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import platform
 from collections.abc import Sequence
-from contextlib import suppress
-from importlib import metadata
 
 from rich.console import Console
 
@@ -15,7 +12,10 @@ from batchgemm_kernels.gemm.cpu_table import vector_unit
 from batchgemm_kernels.scalars import SCALARS
 from batchgemm_kernels.targets import cache
 from batchgemm_kernels.targets.listings import listing
-from batchgemm_perf.suites import SUITES
+from batchgemm_perf import command as bench
+from batchgemm_perf.option_types import OP_PAIRS, count, shape
+from batchgemm_perf.provenance import versions
+from batchgemm_perf.saved import UnusableFileError
 
 from .backends import context_named, devices
 from .backends.base import Device
@@ -42,11 +42,7 @@ def _kernels_of(device: Device) -> str:
 
 
 def _versions() -> str:
-    versions = [f"Python {platform.python_version()}"]
-    for package in "batchgemm", "numpy", "dpnp", "dpctl", "numba-dpex", "numba", "llvmlite":
-        with suppress(metadata.PackageNotFoundError):
-            versions.append(f"{package} {metadata.version(package)}")
-    return ", ".join(versions)
+    return ", ".join(f"{name} {version}" for name, version in versions().items())
 
 
 def _info(_: argparse.Namespace, console: Console) -> int:
@@ -71,13 +67,6 @@ def _cache(arguments: argparse.Namespace, console: Console) -> int:
     if arguments.clear:
         cache.clear()
     console.print(_cache_summary())
-    return 0
-
-
-def _bench(arguments: argparse.Namespace, console: Console) -> int:
-    from batchgemm_perf.bench import bench
-
-    bench(arguments.suite, arguments.only, arguments.device, console)
     return 0
 
 
@@ -113,40 +102,18 @@ def _tune(arguments: argparse.Namespace, console: Console) -> int:
     return 0
 
 
-def _count(text: str) -> int:
-    if text.isdecimal() and 0 < int(text) < 2**40:
-        return int(text)
-    raise argparse.ArgumentTypeError(f"expected a positive number, not {text!r}")
-
-
-def _shape(text: str) -> tuple[int, int, int]:
-    with suppress(ValueError):
-        m, n, k = map(int, text.split(","))
-        if min(m, n, k) > 0 and max(m, n, k) <= 1 << 20:
-            return m, n, k
-    raise argparse.ArgumentTypeError(f"expected M,N,K, each from 1 to {1 << 20}, not {text!r}")
-
-
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="batchgemm", description="Batched matrix products on CPUs and GPUs.")
-    numeric, pairs = [name for name in SCALARS if name != "bool"], [a + b for a in "NTC" for b in "NTC"]
+    parser = argparse.ArgumentParser(prog="batchgemm", description="Batched linear algebra on CPUs and GPUs.")
+    numeric = [name for name in SCALARS if name != "bool"]
     commands = parser.add_subparsers(required=True, metavar="command")
     commands.add_parser("info", help="list the devices").set_defaults(run=_info)
-    bench = commands.add_parser("bench", help="time and check products beside the vendors' libraries")
-    bench.add_argument(
-        "--suite", choices=[*SUITES, "plans", "linalg"], default="quick", help="the cases to run (default: quick)"
-    )
-    bench.add_argument(
-        "--only", default="", metavar="WORDS", help="keep the cases with these words, as in 'float64 NN'"
-    )
-    bench.add_argument("--device", choices=["cpu", "cuda"], help="default: the SYCL CPU device, or without it a GPU")
-    bench.set_defaults(run=_bench)
+    bench.add_options(commands.add_parser("bench", help="time and check routines beside the vendors' libraries"))
     code = commands.add_parser("compile", help="print the kernel that a GPU would get; no GPU is needed")
     gpus = [name for name, family in ARCHITECTURES.items() if family.kind == "gpu"]
     code.add_argument("--target", required=True, choices=gpus)
     code.add_argument("--dtype", required=True, choices=numeric, metavar="DTYPE")
-    code.add_argument("--shape", required=True, type=_shape, metavar="M,N,K")
-    code.add_argument("--ops", default="NN", choices=pairs, metavar="NN")
+    code.add_argument("--shape", required=True, type=shape, metavar="M,N,K")
+    code.add_argument("--ops", default="NN", choices=OP_PAIRS, metavar="NN")
     code.add_argument("--engine", default="auto", choices=["auto", "fpu", "matrix"])
     code.add_argument("--tf32", action="store_true")
     code.set_defaults(run=_compile)
@@ -160,9 +127,9 @@ def _parser() -> argparse.ArgumentParser:
         "--device", metavar="ID", help="one of the ids that `info` lists (default: a GPU, if there is one)"
     )
     tune.add_argument("--dtype", action="append", choices=numeric, metavar="DTYPE", help="default: the four BLAS types")
-    tune.add_argument("--shape", action="append", type=_shape, metavar="M,N,K", help="default: squares from 8 to 64")
-    tune.add_argument("--ops", default="NN", choices=pairs, metavar="NN")
-    tune.add_argument("--batch", type=_count, help="default: enough members to overflow the caches")
+    tune.add_argument("--shape", action="append", type=shape, metavar="M,N,K", help="default: squares from 8 to 64")
+    tune.add_argument("--ops", default="NN", choices=OP_PAIRS, metavar="NN")
+    tune.add_argument("--batch", type=count, help="default: enough members to overflow the caches")
     tune.add_argument("--again", action="store_true", help="also time the shapes that the table has")
     tune.set_defaults(run=_tune)
     cached = commands.add_parser("cache", help="show the cache of compiled kernels")
@@ -176,7 +143,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(arguments.run(arguments, Console(highlight=False, markup=False, emoji=False)))
     except (RuntimeError, ValueError, TypeError, MemoryError, OSError) as error:
-        Console(stderr=True, highlight=False, markup=False, emoji=False).print(f"batchgemm: {error}")
-        return 1
+        Console(stderr=True, highlight=False, markup=False, emoji=False).print(f"batchgemm: {error}", soft_wrap=True)
+        return 2 if isinstance(error, UnusableFileError) else 1
     except KeyboardInterrupt:
         return 130

@@ -16,9 +16,10 @@ from batchgemm.backends.sycl import host_context
 from . import cpu_overheads, libxsmm
 from .cpu_peers import contenders
 from .cpu_roofline import Roofline
-from .machine import ROOFLINE, Contender, Row
+from .machine import Contender, Row
 from .places import DpnpPlace, Run, timed
-from .suites import SUITES, Case
+from .saved import ROOFLINE
+from .suites import Case
 from .tables import share, times, worst_row
 from .timing import Measurement, mean_ratio
 from .workload import Workload
@@ -62,9 +63,6 @@ class CpuMachine(DpnpPlace):
     @cached_property
     def _roofline(self) -> Roofline:
         return Roofline(self.device.id, self.working_set)
-
-    def cases(self, suite: str) -> list[Case]:
-        return SUITES[suite]
 
     def contenders(self, workload: Workload) -> dict[str, Contender]:
         return contenders(workload, self.device.id)

@@ -11,8 +11,9 @@ import numpy as np
 import batchgemm
 
 from . import libxsmm
-from .machine import OURS, Contender
+from .machine import Contender
 from .places import Run
+from .saved import OURS
 from .workload import Workload
 
 

@@ -12,9 +12,10 @@ import torch
 import batchgemm
 from batchgemm.backends.cuda import context_of
 
-from .machine import OURS, ROOFLINE, Contender, Row
+from .machine import Contender, Row
 from .places import Run, TorchPlace, timed
-from .suites import CUDA_SUITES, Case
+from .saved import OURS, ROOFLINE
+from .suites import Case
 from .tables import times, worst_row
 from .timing import Measurement, mean_ratio
 from .workload import Workload
@@ -35,9 +36,6 @@ class CudaMachine(TorchPlace):
         self.device = context_of(torch.cuda.current_device()).device
         self.title = self.device.name
         self._triad = [torch.rand(self.working_set // 12, device="cuda") for _ in range(3)]
-
-    def cases(self, suite: str) -> list[Case]:
-        return CUDA_SUITES[suite]
 
     def contenders(self, workload: Workload) -> dict[str, Contender]:
         case = workload.case

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import statistics
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,16 +14,16 @@ from rich.table import Table
 
 from batchgemm.tuning.tuner import progress_bar
 
-from .linalg_cases import DISTINCT, GOALS, OUR_CALLS, TYPES, Goal, LinalgCase, Peer
-from .machine import OURS, Machine
+from .linalg_cases import DISTINCT, GOALS, GROUPS, OUR_CALLS, WORKING_SETS, LinalgCase, Peer, cases_of
+from .machine import Machine
 from .places import timed
+from .saved import OURS, ROOFLINE, Rounds
 from .subjects import WARM_UP_CALLS
 from .suites import Case
 from .tables import share, times
 
 _ROUNDS = 3
 _OURS_ON_HOST = "batchgemm on NumPy arrays"
-GROUPS = (*TYPES, "off-list")
 
 
 class Result(NamedTuple):
@@ -35,12 +34,6 @@ class Result(NamedTuple):
     in_kind: float  # the ratio if we too get NumPy arrays against a peer that takes those
 
 
-def cases_of(goal: Goal, routine: str, group: str) -> Iterator[LinalgCase]:
-    for dtype in TYPES.get(group, TYPES["64-bit"]):
-        if routine != "herk" or dtype.startswith("complex"):
-            yield from (LinalgCase(routine, n, dtype) for n in (goal.sizes if group in TYPES else goal.off_list))
-
-
 def _bandwidth(machine: Machine) -> float:
     case = Case("float64", 8, 8, 8)
     probes = machine.probes(case)
@@ -49,10 +42,12 @@ def _bandwidth(machine: Machine) -> float:
     )
 
 
-def measure(case: LinalgCase, machine: Machine, library: Any, bandwidth: float) -> Result:
-    few, batch = case.operands(), case.batch(library.WORKING_SET)
-    members = machine.array(np.arange(batch) % DISTINCT)
-    operands = [machine.array(each)[members] for each in few]
+def measure(
+    case: LinalgCase, machine: Machine, library: Any, bandwidth: float
+) -> tuple[Result, Rounds]:
+    """It also returns each contender's seconds for a member, round by round."""
+    few, batch = case.operands(), case.batch(WORKING_SETS[machine.device.kind == "gpu"])
+    operands = [machine.repeated(each, batch) for each in few]
     ours = partial(OUR_CALLS[case.routine], *operands)
     for _ in range(WARM_UP_CALLS):
         result = ours()
@@ -67,7 +62,8 @@ def measure(case: LinalgCase, machine: Machine, library: Any, bandwidth: float) 
         """A run that restores its operands is charged for the rest alone."""
         if not (prepare := peer.prepare):
             return machine.seconds(peer.run)
-        return machine.seconds(lambda: (prepare(), peer.run())) - machine.seconds(prepare)
+        both = machine.seconds(lambda: (prepare(), peer.run()))
+        return max(both - machine.seconds(prepare), both / 10)  # noise must not make it negative
 
     peers = library.peers(case, operands, lambda peer: timed(peer.run))
     field = {OURS: Peer(machine.waiting(ours)), **peers}
@@ -82,7 +78,8 @@ def measure(case: LinalgCase, machine: Machine, library: Any, bandwidth: float) 
 
     own, fastest = statistics.median(each[OURS] for each in rounds), min(peers, key=ratio)
     in_kind = min(ratio(peer, _OURS_ON_HOST if peer in library.ON_HOST else OURS) for peer in peers)
-    return Result(own, fastest, ratio(fastest), case.traffic / bandwidth / own, in_kind)
+    least = case.traffic / bandwidth
+    return Result(own, fastest, ratio(fastest), least / own, in_kind), [{**each, ROOFLINE: least} for each in rounds]
 
 
 def _goal_table(results: dict[LinalgCase, Result], on_a_gpu: bool) -> Table:
@@ -112,32 +109,23 @@ def _goal_table(results: dict[LinalgCase, Result], on_a_gpu: bool) -> Table:
     return table
 
 
-def bench_linalg(machine: Machine, only: str, console: Console) -> None:
-    on_a_gpu = "cuBLAS" in machine.peers
+def bench_linalg(machine: Machine, cases: list[LinalgCase], console: Console) -> list[Rounds]:
+    on_a_gpu = machine.device.kind == "gpu"
     try:
         library = importlib.import_module(f"{__package__}.linalg_{'cuda' if on_a_gpu else 'cpu'}")
     except ModuleNotFoundError as error:
         raise RuntimeError(f"the linalg suite needs SciPy as a peer: {error}") from None
-    every = [
-        (case, group)
-        for group in GROUPS
-        for goal in GOALS
-        for routine in goal.routines
-        for case in cases_of(goal, routine, group)
-    ]
-    cases = [case for case, group in every if all(word in (*str(case).split(), group) for word in only.split())]
-    if not cases:
-        raise ValueError(
-            f"no case of the linalg suite has the words {only!r}; a case reads like '{every[0][0]} 64-bit'"
-        )
     console.print(machine.title)
-    bandwidth, results = _bandwidth(machine), {}
+    bandwidth, results, every = _bandwidth(machine), {}, []
     with progress_bar(console) as progress:
         for case in progress.track(cases):
-            results[case] = own = measure(case, machine, library, bandwidth)
+            own, rounds = measure(case, machine, library, bandwidth)
+            results[case] = own
+            every.append(rounds)
             console.print(
                 f"{case!s:28}{own.seconds * 1e9:11.2f} ns {times(own.ratio):>8}",
                 f"{own.peer:8}{share(own.of_roofline):>5}",
                 highlight=False,
             )
     console.print(_goal_table(results, on_a_gpu), "Our results were checked by their residuals.")
+    return every

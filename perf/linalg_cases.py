@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,6 +17,10 @@ from .workload import HostArray, WrongResultError
 DISTINCT = 61  # members, which the batch repeats
 FACTORISATIONS = ("cholesky", "lu_factor", "solve", "inv", "qr", "trsm")
 TYPES = {"64-bit": ("float64", "complex128"), "32-bit": ("float32", "complex64")}
+GROUPS = (*TYPES, "off-list")
+WORKING_SETS = {False: 32 << 20, True: 1 << 30}  # by whether the device is a GPU
+# Over n^3, for real members: the usual leading terms, whatever the algorithm really does.
+_FLOPS = {"cholesky": 1 / 3, "lu_factor": 2 / 3, "solve": 2 / 3, "inv": 2, "qr": 4 / 3, "eigh": 9, "svd": 21}
 
 
 class Peer(NamedTuple):
@@ -63,6 +67,14 @@ class LinalgCase:
 
     def __str__(self) -> str:
         return f"{self.routine} {self.dtype} n={self.n}"
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.n, self.n, self.n
+
+    @property
+    def flops(self) -> float:
+        return _FLOPS.get(self.routine, 1) * self.n**3 * (4 if self.dtype.startswith("complex") else 1)
 
     @property
     def traffic(self) -> float:
@@ -113,3 +125,17 @@ class LinalgCase:
     def check(self, operands: list[HostArray], result: list[HostArray]) -> None:
         if not (ratio := self.residual(operands, result)) < 30:
             raise WrongResultError(f"batchgemm's residual in {self} is {ratio:.3g} times n * eps")
+
+
+def cases_of(goal: Goal, routine: str, group: str) -> Iterator[LinalgCase]:
+    for dtype in TYPES.get(group, TYPES["64-bit"]):
+        if routine != "herk" or dtype.startswith("complex"):
+            yield from (LinalgCase(routine, n, dtype) for n in (goal.sizes if group in TYPES else goal.off_list))
+
+
+def all_cases() -> Iterator[tuple[LinalgCase, str]]:
+    """Each with its group."""
+    for group in GROUPS:
+        for goal in GOALS:
+            for routine in goal.routines:
+                yield from ((case, group) for case in cases_of(goal, routine, group))

@@ -13,7 +13,6 @@ import scipy.linalg
 
 from .linalg_cases import LinalgCase, Peer
 
-WORKING_SET = 32 << 20
 ON_HOST = "NumPy", "SciPy"  # the peers that take NumPy arrays
 
 

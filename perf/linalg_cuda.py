@@ -14,7 +14,7 @@ import torch
 
 from .linalg_cases import LinalgCase, Peer
 
-WORKING_SET, ON_HOST = 1 << 30, ()
+ON_HOST = ()
 _LOOPED = 8  # members for a routine that PyTorch runs one by one
 _MOST_SPECTRAL = 1 << 14  # cuSOLVER's workspace grows with the batch
 _LETTERS = {"float32": "S", "float64": "D", "complex64": "C", "complex128": "Z"}

@@ -15,7 +15,6 @@ from .workload import Workload
 if TYPE_CHECKING:
     from .timing import Measurement
 
-OURS, ROOFLINE = "batchgemm", "roofline"
 Row = tuple[str, str, str]  # what, measured, target
 
 
@@ -30,8 +29,6 @@ class Machine(Place, Protocol):
     title: str
     peers: tuple[str, ...]
     working_set: int  # bytes of operands in a case
-
-    def cases(self, suite: str) -> list[Case]: ...
 
     def contenders(self, workload: Workload) -> dict[str, Contender]: ...
 

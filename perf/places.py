@@ -8,6 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
+import batchgemm
+
 from .workload import HostArray
 
 Run = Callable[[], object]
@@ -17,6 +19,14 @@ def timed(run: Run) -> float:
     started = time.perf_counter()
     run()
     return time.perf_counter() - started
+
+
+def wants_a_gpu(device: str | None) -> bool:
+    found = batchgemm.devices()
+    has_gpu = any(each.id.startswith("cuda") for each in found)
+    if device == "cuda" and not has_gpu:
+        raise RuntimeError("no NVIDIA GPU was found; `batchgemm info` lists the devices")
+    return device == "cuda" or (device is None and has_gpu and not any(each.kind == "cpu" for each in found))
 
 
 class Place(Protocol):

@@ -19,8 +19,10 @@ from batchgemm.arrays.operand import dense_form
 from batchgemm.planning.offline import dense_execution
 from batchgemm.tuning.tuner import best_of, progress_bar
 
-from .machine import OURS, Machine, Row
+from .machine import Machine, Row
 from .places import Run
+from .saved import OURS
+from .selection import with_words
 from .suites import LONG_K, UNTUNED, Case
 from .tables import summary_table, times
 from .workload import HostArray, Workload, WrongResultError
@@ -136,7 +138,7 @@ def _tuning_race(machine: Machine, case: Case, batch: int | None) -> dict[str, f
 
 
 def _races(machine: Machine) -> Iterator[Race]:
-    is_gpu = _context(machine).device.kind != "cpu"
+    is_gpu = machine.device.kind != "cpu"
     for case, batch in itertools.product(LONG_K, (1, 3, 8)):
         yield Race(f"long {case} batch {batch}", "long K", partial(_dispatch_race, machine, case, batch, None))
     if is_gpu:
@@ -167,10 +169,7 @@ _TARGETS = {
 
 
 def bench_plans(machine: Machine, only: str, console: Console) -> None:
-    every = list(_races(machine))
-    races = [race for race in every if all(word in race.name.split() for word in only.split())]
-    if not races:
-        raise ValueError(f"no case of the plans suite has the words {only!r}; a case reads like '{every[0].name}'")
+    races = with_words({race: race.name for race in _races(machine)}, only, "plans")
     console.print(machine.title)
     found: dict[tuple[str, str], list[float]] = {}
     with progress_bar(console) as bar:

@@ -19,6 +19,11 @@ class Case:
     k: int
     ops: str = "NN"
     updates: bool = False  # C -= op(A) op(B), in place of C = op(A) op(B)
+    routine = "gemm"
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.m, self.n, self.k
 
     @property
     def is_complex(self) -> bool:
@@ -43,6 +48,9 @@ class Case:
     def traffic(self) -> int:
         """The fewest bytes that one member moves to and from memory."""
         return self.footprint + self.updates * SCALARS[self.dtype].size * self.m * self.n
+
+    def batch(self, working_set: int) -> int:
+        return -(-working_set // self.footprint)
 
     def __str__(self) -> str:
         return f"{self.dtype} {self.m}x{self.n}x{self.k} {self.ops}{' update' * self.updates}"

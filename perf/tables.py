@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from rich import box
 from rich.table import Column, Table
 
-from .machine import OURS, ROOFLINE, Row
+from .machine import Row
+from .saved import OURS, ROOFLINE
 from .timing import Measurement
 
 

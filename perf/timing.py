@@ -6,7 +6,8 @@ import statistics
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from .machine import OURS, ROOFLINE, Machine
+from .machine import Machine
+from .saved import OURS, ROOFLINE, Rounds
 from .subjects import WARM_UP_CALLS
 from .suites import Case
 from .workload import Workload
@@ -16,9 +17,12 @@ from .workload import Workload
 class Measurement:
     case: Case
     batch: int
-    rounds: list[dict[str, float]]  # seconds for each contender and for the roofline
+    rounds: Rounds
     bandwidth: float
     peak: float
+
+    def for_a_member(self) -> Rounds:
+        return [{name: seconds / self.batch for name, seconds in each.items()} for each in self.rounds]
 
     def seconds(self, name: str) -> float:
         return statistics.median(each[name] for each in self.rounds)

@@ -26,7 +26,7 @@ def apply(op: str, x: HostArray) -> HostArray:
 
 class Workload:
     def __init__(self, case: Case, working_set: int, distinct: int = _DISTINCT) -> None:
-        self.case, self.batch = case, -(-working_set // case.footprint)
+        self.case, self.batch = case, case.batch(working_set)
         random, m, n, k = np.random.default_rng(0), case.m, case.n, case.k
 
         def draw(rows: int, cols: int, op: str) -> HostArray:

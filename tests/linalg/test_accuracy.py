@@ -78,7 +78,9 @@ def test_own_kernels_on_a_full_gpu_where_lanes_leave_loops_at_different_turns(cu
         assert (result == result[0]).all()
         return result[:1].get()
 
-    (w, v), (u, s, vh), (q, r), (p, lower, upper), c, inverse = (first_of_equal(each(copies)) for each in FAMILIES)
+    results = (first_of_equal(routine(copies, return_info=True)[0]) for routine in FAMILIES)
+    (w, v), (u, s, vh), (q, r), (p, lower, upper), c, inverse = results
+    cupy.get_default_memory_pool().free_all_blocks()
     spectral = v * w[:, None] @ adjoint(v), u * s[:, None] @ vh
     for product in *spectral, q @ r, p @ lower @ upper, adjoint(c) @ c, a @ inverse @ a:
         assert_small(product - a, norm(a), n, dtype)

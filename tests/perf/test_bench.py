@@ -10,7 +10,7 @@ from batchgemm_perf import libxsmm
 from batchgemm_perf.cpu import speed_rows
 from batchgemm_perf.cpu_peers import contenders
 from batchgemm_perf.linalg_cases import OUR_CALLS, LinalgCase
-from batchgemm_perf.machine import OURS
+from batchgemm_perf.saved import OURS
 from batchgemm_perf.suites import SUITES, Case
 from batchgemm_perf.timing import Measurement
 from batchgemm_perf.workload import Workload, WrongResultError

@@ -1,0 +1,93 @@
+"""Counts the comparisons' false alarms on identical code, and how often they catch one kernel that is 25% slower.
+
+Usage, in a checkout: python -m batchgemm_perf.detection {files,revisions} [TRIALS]
+"""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+
+from batchgemm.planning.driver import Loaded
+
+from . import changes, revisions, saved
+from .provenance import git
+from .suites import SUITES, Case
+
+Outcome = tuple[list[changes.Change], list[changes.Change]]  # of identical code, and of slowed code
+_VICTIMS = [case for case in SUITES["quick"] if not case.updates]  # repeating an update would change its result
+
+
+def slow_down(shape: tuple[int, int, int]) -> None:
+    """The kernel of one shape then runs a quarter of its work-groups a second time."""
+    load = Loaded.__init__
+
+    def load_slowed(self: Any, *arguments: Any) -> None:
+        load(self, *arguments)
+        problem, (*step, groups, group_size) = self.recipe.main.problem, self._steps[0]
+        if (problem.m, problem.n, problem.k) == shape and groups >= 4:
+            self._steps.append((*step, groups // 4, group_size))
+
+    Loaded.__init__ = load_slowed  # type: ignore[assignment, method-assign]
+
+
+def _slowed(checkout: Path, victim: Case, tree: Path) -> Path:
+    revisions.export(checkout, None, tree)
+    with (tree / "packages" / "batchgemm" / "__init__.py").open("a") as source:
+        source.write(f"__import__('importlib').import_module('batchgemm_perf.detection').slow_down({victim.shape})\n")
+    return tree
+
+
+def _by_files(plain: Path, slowed: list[Path]) -> Iterator[Outcome]:
+    """Each run of the plain code is the old side of the next two comparisons."""
+
+    def run(tree: Path) -> saved.SavedRun:
+        command = [sys.executable, "-m", "batchgemm", "bench", "--device", "cpu", "--json", "run.json"]
+        subprocess.run(command, cwd=tree / "packages", check=True, stdout=subprocess.DEVNULL)
+        return saved.read(tree / "packages" / "run.json")
+
+    new = run(plain)
+    for tree in itertools.cycle(slowed):
+        old, slow, new = new, run(tree), run(plain)
+        yield changes.compared(old, new), changes.compared(old, slow)
+
+
+def _by_revisions(plain: Path, slowed: list[Path]) -> Iterator[Outcome]:
+    arguments, console = revisions.parser().parse_args(["-", "--device", "cpu"]), Console(quiet=True)
+    for tree in itertools.cycle(slowed):
+        same, slow = (revisions.compare(arguments, {"old": plain, "new": new}, console) for new in (plain, tree))
+        yield same, slow
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("method", choices=["files", "revisions"])
+    parser.add_argument("trials", type=int, nargs="?", default=20)
+    arguments, checkout = parser.parse_args(), Path(git(Path(), "rev-parse", "--show-toplevel"))
+    alarms, caught, factors = 0, 0, []
+    with tempfile.TemporaryDirectory() as folder:
+        revisions.export(checkout, None, plain := Path(folder, "plain"))
+        slowed = [_slowed(checkout, victim, Path(folder, str(index))) for index, victim in enumerate(_VICTIMS)]
+        outcomes = (_by_files if arguments.method == "files" else _by_revisions)(plain, slowed)
+        for _, victim, (same, slow) in zip(range(arguments.trials), itertools.cycle(_VICTIMS), outcomes, strict=False):
+            worst = max(same, key=lambda change: change.factor)
+            (hit,) = (change for change in slow if change.name == str(victim))
+            alarms += any(change.verdict == "SLOWER" for change in same)
+            caught += hit.verdict == "SLOWER"
+            factors.append(hit.factor)
+            print("identical, the worst:", *worst.cells, "| slowed:", *hit.cells, flush=True)
+    spread = ", ".join(f"{each(factors) - 1:+.0%}" for each in (min, statistics.median, max))
+    print(f"{alarms} false alarms and {caught} detections in {arguments.trials}; least, median and most seen: {spread}")
+
+
+if __name__ == "__main__":
+    main()
