@@ -72,9 +72,7 @@ def remarks(old: SavedRun, new: SavedRun) -> list[str]:
     """What a reader of the changes must know."""
     found = ["Times are relative to the memory and arithmetic probes of their own run."]
     if old.title != new.title:
-        found.append(
-            f"The devices differ: {old.title}, then {new.title}. A change may not be the code's."
-        )
+        found.append(f"The devices differ: {old.title}, then {new.title}. A change may not be the code's.")
     if moved := [name for name in old.versions if old.versions[name] != new.versions.get(name, old.versions[name])]:
         found.append("Versions: " + ", ".join(f"{x} {old.versions[x]} to {new.versions[x]}" for x in moved) + ".")
     for which, own, other in ("old", old, new), ("new", new, old):

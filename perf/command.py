@@ -24,9 +24,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     add = files.add_mutually_exclusive_group().add_argument
     add("--json", type=Path, metavar="FILE", help="save the run, with the passes that a comparison needs")
     add("--load", type=Path, metavar="FILE", help="take a saved run for --report, and time nothing")
-    add(
-        "--compare", type=Path, nargs=2, metavar=("OLD", "NEW"), help="exit 1 if NEW is slower, 2 for a bad file"
-    )
+    add("--compare", type=Path, nargs=2, metavar=("OLD", "NEW"), help="exit 1 if NEW is slower, 2 for a bad file")
     parser.set_defaults(run=_bench)
 
 
@@ -63,9 +61,7 @@ def _check_options(arguments: argparse.Namespace) -> None:
     if arguments.load and not arguments.report:
         raise ValueError("--load needs --report")
     if arguments.suite in _UNSAVED and (arguments.json or arguments.report):
-        raise ValueError(
-            f"the {arguments.suite} suite only prints. To save a product, use --shape and --batch."
-        )
+        raise ValueError(f"the {arguments.suite} suite only prints. To save a product, use --shape and --batch.")
     if arguments.json:
         _check_writable(arguments.json, [])
     if arguments.report:

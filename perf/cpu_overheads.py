@@ -9,7 +9,9 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import dpnp
 import numpy as np
@@ -85,16 +87,20 @@ def _peak_memory() -> int:
     )
 
 
+def peak_beyond_result(call: Callable[[], Any]) -> int:
+    """The bytes by which a call on dpnp arrays raises the process's peak, beyond its result."""
+    time.sleep(0.2)  # until the last result is released
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = _peak_memory()
+    (result := call()).sycl_queue.wait()
+    return int(max(_peak_memory() - before - result.nbytes, 0))
+
+
 def _peaks(device: str) -> list[int]:
     extras = []
     for batch in 500, 5000:
         a = dpnp.ones((batch, 48, 48), dtype="complex128", device=device)
         for _ in range(3):  # compiles, and loads the kernel
             batchgemm.gemm(a, a, trans_b="C").sycl_queue.wait()
-        time.sleep(0.2)  # until the last result is released
-        Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-        before = _peak_memory()
-        result = batchgemm.gemm(a, a, trans_b="C")
-        a.sycl_queue.wait()
-        extras.append(max(_peak_memory() - before - result.nbytes, 0))
+        extras.append(peak_beyond_result(partial(batchgemm.gemm, a, a, trans_b="C")))
     return extras

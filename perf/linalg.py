@@ -42,9 +42,7 @@ def _bandwidth(machine: Machine) -> float:
     )
 
 
-def measure(
-    case: LinalgCase, machine: Machine, library: Any, bandwidth: float
-) -> tuple[Result, Rounds]:
+def measure(case: LinalgCase, machine: Machine, library: Any, bandwidth: float) -> tuple[Result, Rounds]:
     """It also returns each contender's seconds for a member, round by round."""
     few, batch = case.operands(), case.batch(WORKING_SETS[machine.device.kind == "gpu"])
     operands = [machine.repeated(each, batch) for each in few]

@@ -39,11 +39,9 @@ def case_table(measurements: Sequence[Measurement], peers: Sequence[str]) -> Tab
     return table
 
 
-def summary_table(rows: Sequence[Row]) -> Table:
+def summary_table(rows: Sequence[Row], title: str = "Geometric means, and the full suite's targets") -> Table:
     numbers = (Column(name, justify="right") for name in ("measured", "target"))
-    table = Table(
-        "", *numbers, box=box.SIMPLE_HEAD, pad_edge=False, title="Geometric means, and the full suite's targets"
-    )
+    table = Table("", *numbers, box=box.SIMPLE_HEAD, pad_edge=False, title=title)
     for row in rows:
         table.add_row(*row)
     return table

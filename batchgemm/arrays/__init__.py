@@ -10,13 +10,17 @@ from typing import Any
 import numpy as np
 
 from .bfloat16 import BFloat16
+from .lanes import LANE_ARRAYS, LaneArray
 from .numpy_arrays import NUMPY
-from .operand import ArrayKind, Operand, UnreadableError
+from .operand import ArrayKind, LazyArrayError, Operand, UnreadableError
+from .outlines import OUTLINES, Outline
 from .own_arrays import OWN, OwnArray
 
 _NAMES = ("a", "b", "c", "out")
+_MASKED = "is a masked array, whose mask would be ignored. Pass its .filled(0)."
 _MODULES = {"dpnp": "dpnp_arrays", "torch": "torch_tensors", "cupy": "cupy_arrays"}  # imported with their first array
-_kinds: dict[type, ArrayKind] = {np.ndarray: NUMPY, OwnArray: OWN}
+_kinds: dict[type, ArrayKind] = {np.ndarray: NUMPY, OwnArray: OWN, LaneArray: LANE_ARRAYS, Outline: OUTLINES}
+_PLAIN_DATA = list | tuple | int | float | complex | np.generic
 
 
 def read_operands(routine: str, a: Any, b: Any, c: Any, out: Any) -> list[Any]:
@@ -39,11 +43,12 @@ def read_arrays(routine: str, given: dict[str, Any], lists: tuple[str, ...] = ()
     """Operands on one device. Those named in `lists` may be nested lists, which join the others there."""
     operands = {}
     for name, value in given.items():
-        if name not in lists or not isinstance(value, list | tuple | int | float | complex | np.generic):
+        if name not in lists or not isinstance(value, _PLAIN_DATA):
             try:
                 operands[name] = _kind_of(value).read(value)
             except UnreadableError as error:
-                raise TypeError(f"{routine}: {name} {error}") from None
+                kind = LazyArrayError if is_lazy(value) else TypeError
+                raise kind(f"{routine}: {name} {error}") from None
     peer = next(iter(operands.values()), None)
     for name, other in operands.items():
         if peer and (other.context is not peer.context or other.kind.name != peer.kind.name):
@@ -68,9 +73,26 @@ def read_like(routine: str, name: str, arrays: Sequence[Any], peer_name: str, pe
     return operands
 
 
+def is_lazy(value: Any) -> bool:
+    return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
+
+
+def host_array(routine: str, name: str, value: Any) -> Any:
+    """Nested lists as a NumPy array, and any array as it is."""
+    if _is_masked(value):
+        raise TypeError(f"{routine}: {name} {_MASKED}")
+    return _from_list(routine, name, value) if isinstance(value, _PLAIN_DATA) else value
+
+
+def _is_masked(value: Any) -> bool:
+    return "numpy.ma" in sys.modules and isinstance(value._meta if is_lazy(value) else value, np.ma.MaskedArray)
+
+
 def _kind_of(value: Any) -> ArrayKind:
-    if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
-        raise UnreadableError("is a masked array, whose mask would be ignored. Pass its .filled(0).")
+    if is_lazy(value):
+        raise UnreadableError("is a Dask array, which only gemm, matmul and linalg take. Use its map_blocks.")
+    if _is_masked(value):
+        raise UnreadableError(_MASKED)
     for ancestor in type(value).__mro__:
         if module := _MODULES.get("dpnp" if ancestor is BFloat16 else ancestor.__module__.partition(".")[0]):
             _kinds.update(importlib.import_module(f"{__name__}.{module}").KINDS)

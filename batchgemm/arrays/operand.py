@@ -42,6 +42,10 @@ class UnreadableError(TypeError):
     """An array that its kind cannot take. The message continues a sentence that starts with the argument's name."""
 
 
+class LazyArrayError(UnreadableError):
+    """A Dask array, which only a `divisible` routine takes."""
+
+
 class ArrayKind(ABC):
     """One array library."""
 

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ctypes
+import weakref
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
 
 from batchgemm_kernels.spec import KernelSpec
 
 if TYPE_CHECKING:
     from ..arrays.operand import Operand
 
+Bytes = np.ndarray[Any, Any]
 MOST_ITEMS = 2**31 - 1  # of a launch: SYCL may hold an id in an int
+NOWHERE = "nowhere"  # the kind of the device that outlines are on
 
 
 class RefusedError(RuntimeError):
@@ -49,14 +55,23 @@ class Memory(Protocol):
 
     def read(self) -> bytes: ...
 
+    def send(self, pinned: Bytes) -> None:
+        """Fill its start, in order with the `thread_queue`."""
+
+    def receive(self, pinned: Bytes) -> None: ...
+
 
 class Context(Protocol):
     """A device, with the memory and the loaded kernels that its queues share."""
 
     device: Device
     own_queue: Any  # an `Operand.queue` for work on our own memory
+    thread_queue: Any  # one that is the calling thread's alone
 
     def allocate(self, size: int) -> Memory: ...
+
+    def pinned(self, size: int) -> Bytes:
+        """Host memory that the device can copy by itself."""
 
     def finish(self, queue: Any) -> None:
         """Wait for the work on an `Operand.queue`."""
@@ -66,3 +81,10 @@ class Context(Protocol):
 
     def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
         """Run a kernel in order with other work on `operands`, which outlive it. The first is the result."""
+
+
+def owned_bytes(address: int, size: int, free: Callable[[], object]) -> Bytes:
+    """A driver's host memory, which is freed with the last view of it."""
+    block = (ctypes.c_uint8 * size).from_address(address)
+    weakref.finalize(block, free)
+    return np.frombuffer(block, "uint8")

@@ -16,12 +16,12 @@ from batchgemm_kernels.targets import cache as disk
 from batchgemm_kernels.targets.compiler import compiler
 
 from . import cuda_driver as driver
-from .base import Device
+from .base import Bytes, Device, owned_bytes
 
 if TYPE_CHECKING:
     from ..arrays.operand import Operand
 
-LEGACY_STREAM = 1
+LEGACY_STREAM, THREAD_STREAM = 1, 2
 
 
 def legacy_stream() -> int:
@@ -85,9 +85,20 @@ class _Memory:
         self._context.call("cuMemcpyDtoH_v2", data, self._handle, self._size)
         return data.raw
 
+    def send(self, pinned: Bytes) -> None:
+        self._copy("cuMemcpyHtoDAsync_v2", self.address, pinned.ctypes.data, pinned.size)
+
+    def receive(self, pinned: Bytes) -> None:
+        self._copy("cuMemcpyDtoHAsync_v2", pinned.ctypes.data, self.address, pinned.size)
+
+    def _copy(self, name: str, to: int, source: int, size: int) -> None:
+        self._context.call(name, c_void_p(to), c_void_p(source), ctypes.c_size_t(size), c_void_p(THREAD_STREAM))
+        self._context.wait(THREAD_STREAM)
+
 
 class CudaContext:
     own_queue = staticmethod(legacy_stream)
+    thread_queue = staticmethod(lambda: THREAD_STREAM)
 
     def __init__(self, ordinal: int) -> None:
         self.device = _describe(ordinal)
@@ -117,6 +128,11 @@ class CudaContext:
 
     def allocate(self, size: int) -> _Memory:
         return _Memory(self, size)
+
+    def pinned(self, size: int) -> Bytes:
+        with self.current():
+            handle = driver.ask("cuMemHostAlloc", c_void_p, ctypes.c_size_t(size), 0)
+        return owned_bytes(handle.value, size, lambda: self.call("cuMemFreeHost", handle))
 
     def _cubin(self, spec: KernelSpec) -> bytes:
         key = disk.key(spec, self._assembler)

@@ -15,12 +15,13 @@ from batchgemm_kernels.spec import ENTRY_POINT, KernelSpec
 from batchgemm_kernels.targets.compiler import compiler
 
 from . import hip_runtime as runtime
-from .base import Device
+from .base import Bytes, Device, owned_bytes
 
 if TYPE_CHECKING:
     from ..arrays.operand import Operand
 
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3  # the markers of a launch's `extra`
+_THREAD_STREAM = 2
 
 
 def null_stream() -> int:
@@ -73,9 +74,20 @@ class _Memory:
         self._context.call("hipMemcpyDtoH", data, self._handle, c_size_t(self._size))
         return data.raw
 
+    def send(self, pinned: Bytes) -> None:
+        self._copy("hipMemcpyHtoDAsync", self.address, pinned.ctypes.data, pinned.size)
+
+    def receive(self, pinned: Bytes) -> None:
+        self._copy("hipMemcpyDtoHAsync", pinned.ctypes.data, self.address, pinned.size)
+
+    def _copy(self, name: str, to: int, source: int, size: int) -> None:
+        self._context.call(name, c_void_p(to), c_void_p(source), c_size_t(size), c_void_p(_THREAD_STREAM))
+        self._context.finish(self._context.thread_queue)
+
 
 class HipContext:
     own_queue = staticmethod(null_stream)
+    thread_queue = staticmethod(lambda: _THREAD_STREAM)
 
     def __init__(self, ordinal: int) -> None:
         self._ordinal, self.device = ordinal, _describe(ordinal)
@@ -101,6 +113,11 @@ class HipContext:
 
     def allocate(self, size: int) -> _Memory:
         return _Memory(self, size)
+
+    def pinned(self, size: int) -> Bytes:
+        with self.current():
+            handle = runtime.ask("hipHostMalloc", c_void_p, c_size_t(size), 0)
+        return owned_bytes(handle.value, size, lambda: self.call("hipHostFree", handle))
 
     def load(self, spec: KernelSpec) -> c_void_p:
         with self._lock, self.current():

@@ -12,10 +12,11 @@ if TYPE_CHECKING:
 
 
 class PluginContext:
-    own_queue = None
+    own_queue = thread_queue = None
 
     def __init__(self, native: Context) -> None:
         self._native, self.device, self.load, self.allocate = native, native.device, native.load, native.allocate
+        self.pinned = native.pinned
 
     def finish(self, queue: Any) -> None:
         if queue is not None:

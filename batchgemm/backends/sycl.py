@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import dpctl
 import dpctl.memory
 import dpctl.program
+import numpy as np
 from dpctl.utils import SequentialOrderManager, intel_device_info
 
 from batchgemm_kernels.architectures import intel_architecture
@@ -19,7 +20,7 @@ from batchgemm_kernels.spec import ENTRY_POINT, KernelSpec
 from batchgemm_kernels.targets.compiler import compiler
 
 from . import cuda, hip
-from .base import Context, Device, RefusedError
+from .base import Bytes, Context, Device, RefusedError
 from .in_flight import InFlight
 from .opencl_runtime import fork_guard, no_cpu_device_advice
 from .plugin import PluginContext
@@ -95,9 +96,15 @@ class _Memory:
     def read(self) -> bytes:
         return bytes(self._usm.tobytes()[: self._size])
 
+    def send(self, pinned: Bytes) -> None:
+        self._usm.sycl_queue.memcpy_async(self._usm, pinned, pinned.size).wait()
+
+    def receive(self, pinned: Bytes) -> None:
+        self._usm.sycl_queue.memcpy_async(pinned, self._usm, pinned.size).wait()
+
 
 class SyclContext:
-    own_queue = None  # as for host memory, a launch waits
+    own_queue = thread_queue = None  # as for host memory, a launch waits; other threads overtake it
 
     def __init__(self, queue: dpctl.SyclQueue) -> None:
         self.device = _describe(queue.sycl_device)
@@ -115,6 +122,12 @@ class SyclContext:
 
     def allocate(self, size: int) -> _Memory:
         return _Memory(self.queue, size)
+
+    def pinned(self, size: int) -> Bytes:
+        try:
+            return np.frombuffer(dpctl.memory.MemoryUSMHost(size, queue=self.queue), "uint8")
+        except dpctl.memory.USMAllocationError:
+            raise MemoryError from None
 
     def finish(self, queue: Any) -> None:
         if queue is not None:

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from ..arrays import read_operands
+from ..backends.base import Device
+from ..pieces import divisible
 from ..planning.execution import Execution, execution_for
 from ..planning.explanation import explained
 from ..planning.factors import Number, factor_kind
@@ -19,6 +21,7 @@ Array = Any
 _ONE, _ZERO = factor_kind(1), factor_kind(0)
 
 
+@divisible
 def gemm(
     a: Array,
     b: Array,
@@ -35,6 +38,7 @@ def gemm(
     zero_points: tuple[Any, Any] | None = None,
     sum_over: int | tuple[int, ...] | None = None,
     options: Options | None = None,
+    device: str | Device | None = None,
 ) -> Array:
     """Compute ``alpha * op(a) @ op(b) + beta * c`` for every member of a batch.
 
@@ -63,6 +67,9 @@ def gemm(
         Batch axes along which the products are added up, as by ``(a @ b).sum(sum_over)``.
     options : Options, optional
         A choice of kernel.
+    device : str, optional
+        Where NumPy operands, or the chunks of Dask arrays, are to run: "gpu", "cpu", or one of `devices` or its id.
+        They stream through it in pieces, and the result is on the host.
 
     Returns
     -------
@@ -81,7 +88,8 @@ def gemm(
     )
 
 
-def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
+@divisible
+def matmul(a: Array, b: Array, out: Array | None = None, *, device: str | Device | None = None) -> Array:
     """Compute ``a @ b`` by the rules of `numpy.matmul`: broadcasting, vectors and type promotion.
 
     Parameters
@@ -90,6 +98,8 @@ def matmul(a: Array, b: Array, out: Array | None = None) -> Array:
         Matrices, stacks of matrices, or vectors.
     out : array, optional
         Where to write the result.
+    device : str, optional
+        As for `gemm`.
 
     Returns
     -------
@@ -128,7 +138,8 @@ def plan(
 ) -> Plan:
     """Compile a kernel for exactly these shapes. The arguments are `gemm`'s; no array is read or written.
 
-    It keeps alpha, beta, the bias and the zero points, and each run reads those that are arrays anew.
+    It keeps alpha, beta, the bias and the zero points, and each run reads those that are arrays anew. It has no
+    `device`: a plan runs where its arrays are.
 
     Returns
     -------

@@ -11,6 +11,9 @@ out : array, or a tuple of them like the result
 return_info : bool
     Return ``(result, info)``, and neither wait, raise for a member, nor warn. `info` is an int32 array with one code
     for each member: 0, LAPACK's positive code, or -1 or -2 if the first or second operand is not finite.
+device : str, optional
+    Where NumPy operands, or the chunks of Dask arrays, are to run: "gpu", "cpu", or one of `batchgemm.devices` or its
+    id. They stream through it in pieces, and the result is on the host.
 """
 
 from typing import Any
@@ -23,10 +26,10 @@ from ._exponential import expm
 from ._least_squares import lstsq, pinv
 from ._lu import det, lu, lu_factor, lu_solve, slogdet
 from ._norms import norm
-from ._outcome import warning_class as _warning_class
 from ._qr import qr
 from ._solvers import inv, solve, solve_triangular
 from ._spectral import eigh, eigvalsh, svd, svdvals
+from ._verdict import warning_class as _warning_class
 from .blas import get_blas_funcs
 
 __all__ = [

@@ -8,11 +8,14 @@ import numpy as np
 
 from batchgemm_kernels.factor.arguments import CHOLESKY, Task
 
+from ..backends.base import Device
 from ..blas.gemm import Array
 from ..factoring import systems
 from ..factoring.part import Part
 from ..factoring.stack import Stack
-from ._outcome import CheckedCall, indefinite
+from ..pieces import divisible
+from ._outcome import CheckedCall
+from ._verdict import indefinite
 
 
 def _factoring(call: CheckedCall, lower: bool, overwrite_a: bool, out: Array) -> tuple[Any, Array]:
@@ -30,6 +33,7 @@ def _factoring(call: CheckedCall, lower: bool, overwrite_a: bool, out: Array) ->
     return body, call.result((n, n), out=out, replaces="a", overwrite=overwrite_a)
 
 
+@divisible
 def cholesky(
     a: Array,
     lower: bool = False,
@@ -38,6 +42,7 @@ def cholesky(
     *,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute the Cholesky factor of each Hermitian positive definite matrix.
 
@@ -46,7 +51,7 @@ def cholesky(
     a : (..., n, n) array
     lower : bool
         Which triangle of `a` is used, and which factor is returned: ``a = U^H U`` by default, or ``a = L L^H``.
-    overwrite_a, check_finite, out, return_info
+    overwrite_a, check_finite, out, return_info, device
         See `batchgemm.linalg`. A member's code is the order of its first leading minor that is not positive.
 
     Returns
@@ -64,6 +69,7 @@ def cholesky(
     return call.finish(*_factoring(call, lower, overwrite_a, out), failure=indefinite)
 
 
+@divisible
 def cho_factor(
     a: Array,
     lower: bool = False,
@@ -72,6 +78,7 @@ def cho_factor(
     *,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute the Cholesky factors for `cho_solve`. The arguments are `cholesky`'s.
 
@@ -86,6 +93,7 @@ def cho_factor(
     return call.finish(body, (c, np.broadcast_to(bool(lower), call.batch)), failure=indefinite)
 
 
+@divisible
 def cho_solve(
     c_and_lower: tuple[Array, Any],
     b: Array,
@@ -94,6 +102,7 @@ def cho_solve(
     *,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Solve ``a @ x = b`` from `cho_factor`'s result.
 
@@ -102,7 +111,7 @@ def cho_solve(
     c_and_lower : tuple
         The factors, and whether they are lower ones. All members must agree in that.
     b : (n,) or (..., n, k) array
-    overwrite_b, check_finite, out, return_info
+    overwrite_b, check_finite, out, return_info, device
         See `batchgemm.linalg`.
 
     Examples

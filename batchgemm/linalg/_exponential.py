@@ -6,14 +6,17 @@ from typing import Any
 
 from batchgemm_kernels.factor.arguments import Task
 
+from ..backends.base import Device
 from ..blas.gemm import Array
 from ..factoring.geometry import Needs, Sheet
 from ..factoring.part import Part
 from ..factoring.stack import Stack
+from ..pieces import divisible
 from ._outcome import CheckedCall
 
 
-def expm(A: Array, *, out: Array = None, return_info: bool = False) -> Any:
+@divisible
+def expm(A: Array, *, out: Array = None, return_info: bool = False, device: str | Device | None = None) -> Any:
     """Compute each matrix's exponential. A member that is not finite gives NaN.
 
     Examples

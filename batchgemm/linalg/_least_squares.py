@@ -9,12 +9,15 @@ import numpy as np
 
 from batchgemm_kernels.factor.arguments import SQUARES, Task
 
+from ..backends.base import Device
 from ..blas.calls import choice
 from ..blas.gemm import Array
 from ..factoring import orthogonal
 from ..factoring.part import INDEX, Part
 from ..factoring.stack import Stack, real_type
-from ._outcome import CheckedCall, unconverged
+from ..pieces import divisible
+from ._outcome import CheckedCall
+from ._verdict import unconverged
 
 
 def _inverse_factors(
@@ -36,6 +39,7 @@ def _tolerance(routine: str, name: str, value: Any, default: float) -> float:
     return float(default if value is None else value)
 
 
+@divisible
 def pinv(
     a: Array,
     *,
@@ -45,6 +49,7 @@ def pinv(
     check_finite: bool = True,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute each matrix's Moore-Penrose pseudo-inverse.
 
@@ -55,7 +60,7 @@ def pinv(
         A singular value of at most ``atol + rtol * s[0]`` counts as zero. They default to 0 and ``max(m, n) * eps``.
     return_rank : bool
         Also return each member's rank, as int64.
-    check_finite, out, return_info
+    check_finite, out, return_info, device
         See `batchgemm.linalg`.
     """
     call = CheckedCall("pinv", {"a": a}, check_finite, return_info)
@@ -77,6 +82,7 @@ def pinv(
     )
 
 
+@divisible
 def lstsq(
     a: Array,
     b: Array,
@@ -88,6 +94,7 @@ def lstsq(
     *,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Find, for each member, the shortest `x` that minimises the 2-norm of ``b - a @ x``.
 
@@ -99,7 +106,7 @@ def lstsq(
         A singular value of at most ``cond * s[0]`` counts as zero. It defaults to the epsilon.
     lapack_driver : {None, "gelsd", "gelss"}
         All give the method of gelss.
-    overwrite_a, overwrite_b, check_finite, out, return_info
+    overwrite_a, overwrite_b, check_finite, out, return_info, device
         See `batchgemm.linalg`. `out` is for `x`, which may take the place of `b` if `a` is square.
 
     Returns

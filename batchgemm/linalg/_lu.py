@@ -8,12 +8,15 @@ import numpy as np
 
 from batchgemm_kernels.factor.arguments import LU, Task
 
+from ..backends.base import Device
 from ..blas.calls import choice
 from ..blas.gemm import Array
 from ..factoring import systems
 from ..factoring.part import INDEX, Part
 from ..factoring.stack import Stack, real_type
-from ._outcome import STRAY_PIVOTS, CheckedCall, outs, singular
+from ..pieces import divisible
+from ._outcome import CheckedCall, outs
+from ._verdict import STRAY_PIVOTS, singular
 
 _FACTOR = Task(LU, factors=True, code_a=-1)
 
@@ -30,15 +33,22 @@ def _factor_large(part: Part, a: Stack, to: Stack, pivots: Stack) -> Stack:
     return to
 
 
+@divisible
 def lu_factor(
-    a: Array, overwrite_a: bool = False, check_finite: bool = True, *, out: Any = None, return_info: bool = False
+    a: Array,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    out: Any = None,
+    return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute the LU factors with partial pivoting, for `lu_solve`. It warns of a member that is exactly singular.
 
     Parameters
     ----------
     a : (..., m, n) array
-    overwrite_a, check_finite, out, return_info
+    overwrite_a, check_finite, out, return_info, device
         See `batchgemm.linalg`. `out` is a pair. A member's code is the place of U's first zero pivot, from 1.
 
     Returns
@@ -66,6 +76,7 @@ def lu_factor(
     return call.finish(body, result, failure=singular, warns=True)
 
 
+@divisible
 def lu(
     a: Array,
     permute_l: bool = False,
@@ -75,6 +86,7 @@ def lu(
     *,
     out: Any = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute ``a = P @ L @ U`` with partial pivoting.
 
@@ -85,7 +97,7 @@ def lu(
         Return ``P @ L`` and `U`.
     p_indices : bool
         Return `P` as int32 indices, so that ``a = L[P] @ U`` for each member.
-    overwrite_a, check_finite, out, return_info
+    overwrite_a, check_finite, out, return_info, device
         See `batchgemm.linalg`. `out` is a tuple like the result. U may take the place of `a`.
 
     Returns
@@ -129,6 +141,7 @@ def lu(
     return call.finish(body, (*orders, *factors), k + (0 if is_fused else m * n))
 
 
+@divisible
 def lu_solve(
     lu_and_piv: tuple[Array, Array],
     b: Array,
@@ -138,6 +151,7 @@ def lu_solve(
     *,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Solve ``a @ x = b`` from `lu_factor`'s result.
 
@@ -147,7 +161,7 @@ def lu_solve(
     b : (n,) or (..., n, k) array
     trans : {0, 1, 2}
         Solve with `a`, its transpose, or its conjugate transpose.
-    overwrite_b, check_finite, out, return_info
+    overwrite_b, check_finite, out, return_info, device
         See `batchgemm.linalg`. A member whose pivots are out of range has the code -3.
 
     Examples
@@ -187,7 +201,15 @@ def _determinant(call: CheckedCall, result: Any) -> Any:
     return call.finish(body, result, 2 * n + (0 if is_fused else n * n))
 
 
-def det(a: Array, overwrite_a: bool = False, check_finite: bool = True, *, return_info: bool = False) -> Any:
+@divisible
+def det(
+    a: Array,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    return_info: bool = False,
+    device: str | Device | None = None,
+) -> Any:
     """Compute each matrix's determinant, as float64 or complex128 if the device has those.
 
     Examples
@@ -200,7 +222,8 @@ def det(a: Array, overwrite_a: bool = False, check_finite: bool = True, *, retur
     return _determinant(call, call.result((), np.result_type(call.dtype, "d" if call.device.has_float64 else "f")))
 
 
-def slogdet(a: Array, *, return_info: bool = False) -> Any:
+@divisible
+def slogdet(a: Array, *, return_info: bool = False, device: str | Device | None = None) -> Any:
     """Compute the sign and the logarithm of the modulus of each determinant, as `numpy.linalg.slogdet` does.
 
     Examples

@@ -6,16 +6,21 @@ import math
 import numbers
 from typing import Any
 
+import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from batchgemm_kernels.factor.arguments import LARGEST, NONZEROS, POWERS, SMALLEST, Task
 
+from ..arrays import host_array, is_lazy
 from ..arrays.operand import Operand
+from ..backends.base import Device
 from ..blas.calls import choice
 from ..blas.gemm import Array
 from ..factoring import orthogonal
 from ..factoring.part import Part
 from ..factoring.stack import Stack, real_type
+from ..pieces import divisible
+from ..pieces.placement import moves_to
 from ._outcome import CheckedCall
 
 # A matrix becomes a vector, of its singular values or of its lines' norms in one order. That has a norm in another.
@@ -77,6 +82,37 @@ def _over_axes(call: CheckedCall, axes: tuple[int, ...], order: Any, keepdims: b
     return call.finish(body, result, count * bool(lines))
 
 
+@divisible
+def _norm(a: Array, order: Any, rank: int, check_finite: bool, *, return_info: bool, device: Any = None) -> Any:
+    """Over the last `rank` axes."""
+    call = CheckedCall("norm", {"a": a}, check_finite, return_info, widens_integers=True)
+    return _over_axes(call, tuple(range(len(call.shape("a"))))[-rank:] if rank else (), order, False)
+
+
+def _checked_axes(axis: Any, order: Any, ndim: int) -> tuple[int, ...]:
+    axes = tuple(range(ndim)) if axis is None else normalize_axis_tuple(axis, ndim, "norm: axis")
+    if len(axes) > 2 or not (axes or order is None):
+        raise ValueError(
+            f"norm: a norm is over one axis or two, not {len(axes)}. For each member's, pass axis=(-2, -1)."
+        )
+    return axes
+
+
+def _in_pieces(a: Array, order: Any, axis: Any, keepdims: bool, check_finite: bool, **rest: Any) -> Any:
+    """Pieces are cut along the first axes, so those of the norm go last."""
+    if is_of_all := axis is None and order is None and a.ndim > 2:
+        members, axes = _norm(a, None, 2, False, return_info=False, device=rest["device"]), tuple(range(a.ndim))
+        whole = _norm(members.reshape(-1), None, 1, check_finite, **rest)
+    else:
+        axes = _checked_axes(axis, order, a.ndim)
+        whole = _norm(np.moveaxis(a, axes, range(-len(axes), 0)), order, len(axes), check_finite, **rest)
+    if not keepdims:
+        return whole
+    if not rest["return_info"]:
+        return np.expand_dims(whole, axes)
+    return np.expand_dims(whole[0], axes), np.expand_dims(whole[1], axes[1:]) if is_of_all else whole[1]
+
+
 def norm(
     a: Array,
     ord: Any = None,
@@ -85,6 +121,7 @@ def norm(
     check_finite: bool = True,
     *,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute a vector or matrix norm, as `numpy.linalg.norm` does, but without overflow in the squares.
 
@@ -96,7 +133,7 @@ def norm(
         The axes of each vector or matrix. A norm for each member needs ``axis=(-2, -1)``: with neither `ord` nor
         `axis`, the result is the 2-norm of all the elements.
     keepdims : bool
-    check_finite, return_info
+    check_finite, return_info, device
         See `batchgemm.linalg`.
 
     Examples
@@ -104,6 +141,8 @@ def norm(
     >>> norm([[[3.0, 4.0]], [[5.0, 12.0]]], axis=(-2, -1))
     array([ 5., 13.])
     """
+    if is_lazy(a) or (device is not None and moves_to("norm", a := host_array("norm", "a", a), device)):
+        return _in_pieces(a, ord, axis, keepdims, check_finite, return_info=return_info, device=device)
     call = CheckedCall("norm", {"a": a}, check_finite, return_info, widens_integers=True)
     shape = call.shape("a")
     if axis is None and ord is None and len(shape) > 2:
@@ -119,9 +158,4 @@ def norm(
         flat = operand.form._replace(shape=(*(1,) * (len(shape) - 1) * bool(keepdims), math.prod(shape[:-2])))
         call.operands["a"] = operand._replace(form=flat._replace(strides=(flat.dtype.itemsize,) * len(flat.shape)))
         return _over_axes(call, (len(flat.shape) - 1,), None, keepdims)
-    axes = tuple(range(len(shape))) if axis is None else normalize_axis_tuple(axis, len(shape), "norm: axis")
-    if len(axes) > 2 or not (axes or ord is None):
-        raise ValueError(
-            f"norm: a norm is over one axis or two, not {len(axes)}. For each member's, pass axis=(-2, -1)."
-        )
-    return _over_axes(call, axes, ord, keepdims)
+    return _over_axes(call, _checked_axes(axis, ord, len(shape)), ord, keepdims)

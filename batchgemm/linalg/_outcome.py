@@ -1,48 +1,27 @@
-"""From each member's code to what the caller gets: a result with `info`, a warning or an error."""
+"""Runs a call to what the caller gets: a result with `info`, a warning or an error."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.linalg import LinAlgError
 
+from ..backends.base import NOWHERE
 from ..factoring.call import Call
 from ..factoring.part import INDEX, Part
 from ..factoring.stack import Stack, real_type
+from ._verdict import Failure, Judge, warning_class
 
-Failure = Callable[[int], tuple[str, str, str]]  # from a code: the operand's name, what is wrong with it, and where
-STRAY_PIVOTS = -3
-_ADVICE = " Pass return_info=True to get the others, with a status for each."
-
-
-class LinAlgWarning(RuntimeWarning):
-    """A member is singular or ill-conditioned."""
+WITHHELD: Any = object()  # as `return_info`: the call is a piece of another, which will judge its codes
 
 
-@cache
-def warning_class() -> type[Warning]:
-    """SciPy's own where that is installed, so that a program's filters keep working."""
-    try:
-        from scipy.linalg import LinAlgWarning as theirs
-    except ImportError:
-        return LinAlgWarning
-    return theirs
-
-
-def singular(code: int) -> tuple[str, str, str]:
-    return "a", "singular", f", at diagonal element {code}"
-
-
-def indefinite(code: int) -> tuple[str, str, str]:
-    return "a", "not positive definite", f", at leading minor {code}"
-
-
-def unconverged(code: int) -> tuple[str, str, str]:
-    return "a", "not converging", ""
+class Withheld(NamedTuple):
+    result: Any
+    codes: Any = None
+    rcond: Any = None
+    judge: Judge | None = None
 
 
 class CheckedCall(Call):
@@ -50,11 +29,12 @@ class CheckedCall(Call):
         self, routine: str, arrays: dict[str, Any], check_finite: bool, return_info: bool, **rest: Any
     ) -> None:
         super().__init__(routine, arrays, **rest)
-        self.check_finite, self.return_info, self._rcond = bool(check_finite), bool(return_info), None
+        self._is_withheld, self._rcond = return_info is WITHHELD, None
+        self.check_finite, self.return_info = bool(check_finite), bool(return_info) and not self._is_withheld
 
     def estimate_condition(self) -> None:
-        """Adds a last result for the body to fill, unless the call must not wait."""
-        if not self.return_info:
+        """Adds a last result for the body to fill, unless the call must not wait or has nothing to solve."""
+        if not self.return_info and all(self.bound[-1].core[2:]):
             self._rcond = self.result((), real_type(self.dtype), is_seen=False)
 
     def finish(
@@ -66,23 +46,21 @@ class CheckedCall(Call):
         warns: bool = False,
     ) -> Any:
         """Run the call. A positive code is a `failure`, which it raises or `warns` of."""
-        needs_codes = self.return_info or self.check_finite or failure is not None
+        needs_codes, download = self.return_info or self.check_finite or failure is not None, self.peer.kind.download
         info = self.result((), INDEX, is_seen=self.return_info) if needs_codes else None
-        if self.check_finite and self.writes_callers_memory and not self.return_info:
-            self.run(self._check_inputs, has_info=True)
-            self._raise_if_not_finite(self.peer.kind.download(info))
-        self.run(body, temporaries, needs_codes, self.check_finite)
+        if self.device.kind != NOWHERE:
+            if self.check_finite and self.writes_callers_memory and not self.return_info:
+                self.run(self._check_inputs, has_info=True)
+                self._judge().verdict(download(info), None)
+            self.run(body, temporaries, needs_codes, self.check_finite)
         if self.return_info:
             return self._delivered(result), info
-        if needs_codes and (codes := self.peer.kind.download(info)).any():
-            self._raise_if_not_finite(codes)
-            if failure is not None and (codes > 0).any():
-                message = self._described(codes > 0, *failure(int(codes[codes > 0][0])))
-                if not warns:
-                    raise LinAlgError(message + _ADVICE * bool(self.batch))
-                warnings.warn(message, warning_class(), stacklevel=3)
-        if self._rcond is not None and self.bound[0].core[2] and all(self.bound[-3].core[2:]):
-            self._warn_if_ill_conditioned(self.peer.kind.download(self._rcond))
+        judge = self._judge(failure, warns)
+        if self._is_withheld:
+            return Withheld(result, info, self._rcond, judge)
+        codes, rcond = (None if each is None else download(each) for each in (info, self._rcond))
+        for message in judge.verdict(codes, rcond):
+            warnings.warn(message, warning_class(), stacklevel=4)
         return self._delivered(result)
 
     def _delivered(self, result: Any) -> Any:
@@ -98,36 +76,10 @@ class CheckedCall(Call):
         for position, index in enumerate(self._inputs(), 1):
             part.check(stacks[index], -position)
 
-    def _raise_if_not_finite(self, codes: np.ndarray[Any, Any]) -> None:
-        if (codes == STRAY_PIVOTS).any():
-            raise ValueError(
-                self._described(codes == STRAY_PIVOTS, "piv", "paired with a pivot that is out of range", "")
-            )
-        if self.check_finite and (codes < 0).any():
-            name = self.bound[self._inputs()[-int(codes[codes < 0][0]) - 1]].name
-            raise ValueError(
-                self._described(codes < 0, name, "not finite", "") + " An array must not contain infs or NaNs."
-            )
-
-    def _warn_if_ill_conditioned(self, rcond: np.ndarray[Any, Any]) -> None:
-        if (is_ill := rcond < np.finfo(rcond.dtype).eps).any():
-            message = self._described(is_ill, "a", "ill-conditioned", f", with rcond={rcond[is_ill][0]:.3g}")
-            warnings.warn(f"{message} The result may not be accurate.", warning_class(), stacklevel=4)
-
-    def _described(self, failed: np.ndarray[Any, Any], name: str, fault: str, place: str) -> str:
-        if not self.batch:
-            return f"{self.routine}: {name} is {fault}{place}."
-        count, index = int(failed.sum()), np.unravel_index(failed.argmax(), failed.shape)
-        is_broadcast = (
-            next(each for each in self.bound if each.name == name or each is self.bound[-1]).batch != self.batch
-        )
-        first = (
-            f"member [{', '.join(map(str, index))}] of the broadcast {name}"
-            if is_broadcast
-            else f"{name}[{', '.join(map(str, index))}]"
-        )
-        verb = "is" if count == 1 else "are"
-        return f"{self.routine}: {count} of {failed.size} matrices {verb} {fault}; the first is {first}{place}."
+    def _judge(self, failure: Failure | None = None, warns: bool = False) -> Judge:
+        inputs = tuple(self.bound[index].name for index in self._inputs())
+        broadcast = frozenset(each.name for each in self.bound if each.batch != self.batch)
+        return Judge(self.routine, self.batch, inputs, broadcast, self.check_finite, failure, warns)
 
 
 def outs(routine: str, out: Any, count: int) -> tuple[Any, ...]:

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..backends.base import Device
 from ..blas.calls import choice
 from ..blas.gemm import Array
 from ..factoring import orthogonal, systems
 from ..factoring.part import INDEX, Part
 from ..factoring.stack import Stack
+from ..pieces import divisible
 from ._outcome import CheckedCall, outs
 
 _MODES = {"full": "full", "qr": "full", "economic": "economic", "r": "r", "raw": "raw"}
 
 
+@divisible
 def qr(
     a: Array,
     overwrite_a: bool = False,
@@ -24,6 +27,7 @@ def qr(
     *,
     out: Any = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute ``a = Q @ R`` for each member, with LAPACK's signs.
 
@@ -37,7 +41,7 @@ def qr(
         reflectors and their factors ``(h, tau)`` in place of Q, with R k x n.
     pivoting : bool
         Also return the int32 order `P` of the columns, so that ``a[:, P] = Q @ R``.
-    overwrite_a, check_finite, out, return_info
+    overwrite_a, check_finite, out, return_info, device
         See `batchgemm.linalg`. `out` is a tuple like the result. `h`, or else R, may take the place of `a`.
 
     Examples

@@ -6,12 +6,15 @@ from typing import Any
 
 from batchgemm_kernels.factor.arguments import CHOLESKY, HERMITIAN, LU, SYMMETRIC, Task
 
+from ..backends.base import Device
 from ..blas.calls import choice, read_op
 from ..blas.gemm import Array
 from ..factoring import systems
 from ..factoring.part import Part
 from ..factoring.stack import Stack
-from ._outcome import CheckedCall, Failure, singular
+from ..pieces import divisible
+from ._outcome import CheckedCall
+from ._verdict import Failure, singular
 
 _GENERAL = Task(LU, factors=True)
 _POSITIVE, _MIRRORED = Task(CHOLESKY, factors=True, above=0, mirror=HERMITIAN), _GENERAL._replace(above=0)
@@ -46,6 +49,7 @@ def _not_positive(code: int) -> tuple[str, str, str]:
     return "a", "singular or not positive definite", f", at leading minor {code}"
 
 
+@divisible
 def solve(
     a: Array,
     b: Array,
@@ -58,6 +62,7 @@ def solve(
     *,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Solve ``a @ x = b`` for each member. It warns if one's reciprocal condition number is below the epsilon.
 
@@ -73,7 +78,7 @@ def solve(
         "hermitian" or "positive definite", or one of "gen", "sym", "her" and "pos".
     transposed : bool
         Solve with the transpose of `a`.
-    overwrite_a, overwrite_b, check_finite, out, return_info
+    overwrite_a, overwrite_b, check_finite, out, return_info, device
         See `batchgemm.linalg`. The solution may take the place of `b`.
 
     Examples
@@ -95,6 +100,7 @@ def solve(
     return call.finish(body, x, systems.solve_temporaries(call.device, call.dtype, n, *cols or (1,)), failure)
 
 
+@divisible
 def inv(
     a: Array,
     overwrite_a: bool = False,
@@ -104,6 +110,7 @@ def inv(
     lower: bool = False,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute each matrix's inverse. The arguments, the errors and the warning are `solve`'s.
 
@@ -125,6 +132,7 @@ def inv(
     return call.finish(body, x, systems.solve_temporaries(call.device, call.dtype, n, n), failure)
 
 
+@divisible
 def solve_triangular(
     a: Array,
     b: Array,
@@ -136,6 +144,7 @@ def solve_triangular(
     *,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Solve ``op(a) @ x = b`` for each triangular member.
 
@@ -146,7 +155,7 @@ def solve_triangular(
     trans : {0, 1, 2} or {"N", "T", "C"}
     lower, unit_diagonal : bool
         Which triangle is used, and whether its diagonal counts as ones.
-    overwrite_b, check_finite, out, return_info
+    overwrite_b, check_finite, out, return_info, device
         See `batchgemm.linalg`. A member's code is the place of its first zero on the diagonal, from 1.
     """
     op = read_op("solve_triangular", "trans", trans)

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from batchgemm_kernels.factor.arguments import CHOLESKY, HERMITIAN, Task
 
+from ..backends.base import Device
 from ..blas.calls import choice
 from ..blas.gemm import Array
 from ..factoring import orthogonal, systems
 from ..factoring.part import Part
 from ..factoring.stack import Stack, real_type
-from ._outcome import CheckedCall, outs, unconverged
+from ..pieces import divisible
+from ._outcome import CheckedCall, outs
+from ._verdict import unconverged
 
 
 def _generalised(
@@ -50,6 +54,10 @@ def _chosen_indices(routine: str, n: int, by_index: Any) -> range:
     return range(low, high + 1)
 
 
+def _eigh_failure(n: int, code: int) -> tuple[str, str, str]:
+    return ("b", "not positive definite", f", at leading minor {code - n}") if code > n else unconverged(code)
+
+
 def _eigh(
     routine: str,
     arrays: dict[str, Array],
@@ -70,9 +78,7 @@ def _eigh(
     if "b" in arrays and call.matrix("b", square=True)[0] != n:
         raise ValueError(f"{routine}: a has shape {call.shape('a')}, but b has shape {call.shape('b')}")
     chosen = _chosen_indices(routine, n, by_index)
-
-    def failure(code: int) -> tuple[str, str, str]:
-        return ("b", "not positive definite", f", at leading minor {code - n}") if code > n else unconverged(code)
+    failure = partial(_eigh_failure, n)
 
     def body(part: Part, *stacks: Stack) -> None:
         (a, *b), (values, *vectors) = stacks[: len(arrays)], stacks[len(arrays) :]
@@ -103,6 +109,7 @@ def _eigh(
     return call.finish(body, result, temporaries, failure)
 
 
+@divisible
 def eigh(
     a: Array,
     b: Array = None,
@@ -118,6 +125,7 @@ def eigh(
     driver: None = None,
     out: Any = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Solve each Hermitian eigenproblem, or with `b` each generalised one.
 
@@ -136,7 +144,7 @@ def eigh(
         The values in ``(low, high]``. It takes one matrix, not a batch.
     driver : None
         LAPACK's drivers cannot be chosen.
-    overwrite_a, overwrite_b, check_finite, out, return_info
+    overwrite_a, overwrite_b, check_finite, out, return_info, device
         See `batchgemm.linalg`. A code above n is n plus the order of b's first leading minor that is not positive.
 
     Returns
@@ -157,6 +165,7 @@ def eigh(
     )
 
 
+@divisible
 def eigvalsh(
     a: Array,
     b: Array = None,
@@ -171,6 +180,7 @@ def eigvalsh(
     driver: None = None,
     out: Array = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute the values of `eigh` alone."""
     arrays, subsets = {"a": a} if b is None else {"a": a, "b": b}, (subset_by_index, subset_by_value)
@@ -189,6 +199,7 @@ def _singular_values(call: CheckedCall, out: Array) -> Any:
     return call.finish(body, call.result((k,), real_type(call.dtype), out), failure=unconverged)
 
 
+@divisible
 def svd(
     a: Array,
     full_matrices: bool = True,
@@ -199,6 +210,7 @@ def svd(
     *,
     out: Any = None,
     return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute ``a = U @ diag(s) @ Vh`` for each member.
 
@@ -211,7 +223,7 @@ def svd(
         If false, `s` alone is returned.
     lapack_driver : {"gesdd", "gesvd"}
         Both give the method of gesvd, which is the one that SciPy's users turn to when gesdd fails.
-    overwrite_a, check_finite, out, return_info
+    overwrite_a, check_finite, out, return_info, device
         See `batchgemm.linalg`. U may take the place of `a`.
 
     Returns
@@ -246,8 +258,15 @@ def svd(
     return call.finish(body, result, failure=unconverged)
 
 
+@divisible
 def svdvals(
-    a: Array, overwrite_a: bool = False, check_finite: bool = True, *, out: Array = None, return_info: bool = False
+    a: Array,
+    overwrite_a: bool = False,
+    check_finite: bool = True,
+    *,
+    out: Array = None,
+    return_info: bool = False,
+    device: str | Device | None = None,
 ) -> Any:
     """Compute the singular values of `svd` alone."""
     return _singular_values(CheckedCall("svdvals", {"a": a}, check_finite, return_info), out)

@@ -14,7 +14,8 @@ from batchgemm_kernels.targets.compiler import CompileError
 
 from ..arrays.operand import CACHE_LINE, Form, Operand, alignment, dense_form, dtype_named, new_operand
 from ..arrays.overlap import may_overlap, span
-from ..backends.base import Device, RefusedError
+from ..backends.base import NOWHERE, Device, RefusedError
+from ..host_memory import can_hold
 from ..tuning.table import tuned_choice
 from .choice import check_options
 from .cpu import member_cycles
@@ -44,7 +45,7 @@ def new_array(routine: str, form: Form, size: int, peers: list[Operand], is_resu
     """A dense array of `size` bytes where `peers` live, and its address."""
     first = peers[0]
     try:
-        if size >= _NO_MEMORY_IS_THIS_LARGE:
+        if size >= _NO_MEMORY_IS_THIS_LARGE or (first.context.device.kind == "cpu" and not can_hold(size)):
             raise MemoryError
         return (first.kind.empty if is_result else first.kind.readable)(form.shape, form.dtype, peers)
     except MemoryError:
@@ -62,7 +63,7 @@ class Execution:
         self._new_form = dense_form(self.shapes.result, self.dtype)
         self._new_size = math.prod(self.shapes.result) * self.dtype.itemsize
         check_options(request, self.problem)
-        self.is_empty = 0 in self.shapes.result
+        self.is_empty = 0 in self.shapes.result or request.context.device.kind == NOWHERE  # nothing runs
         self._is_one_launch = len(self.problem.batch) <= BATCH_AXES
         self._offsets = list(self.problem.launch_offsets()) if self._is_one_launch else None
         self._loaded: Loaded | None = None

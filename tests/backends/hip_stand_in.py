@@ -28,6 +28,10 @@ SIGNATURES = {
     "hipFree": [c_void_p],
     "hipMemcpyHtoD": [c_void_p, c_void_p, c_size_t],
     "hipMemcpyDtoH": [c_void_p, c_void_p, c_size_t],
+    "hipMemcpyHtoDAsync": [c_void_p, c_void_p, c_size_t, c_void_p],
+    "hipMemcpyDtoHAsync": [c_void_p, c_void_p, c_size_t, c_void_p],
+    "hipHostMalloc": [HANDLE, c_size_t, c_uint],
+    "hipHostFree": [c_void_p],
     "hipModuleLoadData": [HANDLE, c_char_p],
     "hipModuleGetFunction": [HANDLE, c_void_p, c_char_p],
     "hipModuleLaunchKernel": [c_void_p, *[c_uint] * 7, c_void_p, HANDLE, HANDLE],
@@ -93,7 +97,14 @@ class Hip:
     def _MemcpyHtoD(self, to, source, size):
         ctypes.memmove(to, source, size)
 
-    _MemcpyDtoH = _MemcpyHtoD
+    def _MemcpyHtoDAsync(self, to, source, size, stream):
+        self.events.append(("copy", stream or 0))
+        ctypes.memmove(to, source, size)
+
+    def _HostMalloc(self, address, size, flags):
+        return self._Malloc(address, size)
+
+    _MemcpyDtoH, _MemcpyDtoHAsync, _HostFree = _MemcpyHtoD, _MemcpyHtoDAsync, _Free
 
     def _ModuleLoadData(self, module, image):
         spec, target = pickle.loads(bytes.fromhex(image.decode()))

@@ -14,6 +14,7 @@ import pytest
 import batchgemm as bg
 from batchgemm import arrays
 from batchgemm.backends import hip, hip_runtime, sycl
+from batchgemm.pieces import placement, streaming
 from batchgemm.planning import trust
 from tests.backends import played_libraries as played
 from tests.backends.hip_stand_in import Hip, image_of
@@ -29,7 +30,10 @@ def runtime(host, monkeypatch):
     monkeypatch.setattr(hip, "compiler", SimpleNamespace(binary=image_of))
     monkeypatch.setattr(hip, "_contexts", {})
     monkeypatch.setattr(trust, "_verdicts", {})
+    placement.context_for.cache_clear()
     yield stand_in
+    placement.context_for.cache_clear()
+    streaming._idle_lanes.clear()
     gc.collect()  # its memory must go back to it
 
 
@@ -50,6 +54,19 @@ def install(monkeypatch):
 def test_devices(runtime):
     found = [(each.id, each.target, each.architecture, max(each.sub_group_sizes)) for each in bg.devices()[-2:]]
     assert found == [("hip:0", "gfx90a", "gfx90a", 64), ("hip:1", "gfx1030", "", 32)]
+
+
+def test_a_host_array_streams_on_the_threads_own_stream(runtime, monkeypatch):
+    monkeypatch.setattr(streaming, "MOST_LANES", 1)  # the stand-in has one current device for all threads
+    monkeypatch.setattr(streaming, "PIECE_SIZE", 1)
+    assert_product(bg.matmul(A, B, device="hip:1"), A, B)
+    assert [event[:2] for event in runtime.events if event[0] != "wait"] == [
+        (step, 2) for step in ("copy", "copy", "launch", "copy") * len(A)
+    ]
+
+
+def test_workers_take_the_gpus_in_turn(runtime):
+    assert [placement.context_for("gemm", "gpu", turn).device.id for turn in range(3)] == ["hip:0", "hip:1", "hip:0"]
 
 
 def test_dlpack_arrays_get_mfma_after_its_check_and_the_call_waits(runtime):

@@ -87,7 +87,7 @@ def test_a_signature_starts_as_scipys(name):
         assert (own.name, own.kind) == (expected.name, expected.kind)
         is_settled = IS_CURRENT or own.name not in ("ilp64", "lwork")
         assert own.default == expected.default or not is_settled or type(expected.default) is object
-    assert ours.keys() - {each.name for each in theirs} <= {"out", "return_info"} or not IS_CURRENT
+    assert ours.keys() - {each.name for each in theirs} <= {"out", "return_info", "device"} or not IS_CURRENT
 
 
 @pytest.mark.parametrize("name", sorted({case[0] for case in CASES}))

@@ -1,0 +1,72 @@
+"""Arrays without memory. A call on them checks its arguments and shapes its results, and runs nothing."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..backends.base import NOWHERE, Device
+from .operand import ArrayKind, Form, Operand, alignment, dense_form
+
+_FAR_AWAY = 1 << 60  # an address that overlaps no real array
+
+
+class _NoMemory:
+    address = _FAR_AWAY
+
+    def write(self, data: bytes) -> None:
+        pass
+
+
+@dataclass(frozen=True)
+class _NoContext:
+    device: Device
+    own_queue = None
+
+    def allocate(self, size: int) -> _NoMemory:
+        return _NoMemory()
+
+
+@cache
+def no_context(has_float64: bool) -> Any:
+    return _NoContext(Device("the device", "device=", NOWHERE, has_float64, 1, 1, 0))
+
+
+@dataclass(eq=False)
+class Outline:
+    form: Form
+    context: Any
+    host: np.ndarray[Any, Any] | None = None  # the array that it stands for, whose layout it has
+
+    @classmethod
+    def of(cls, array: Any, context: Any) -> Outline:
+        if not isinstance(array, np.ndarray):
+            return cls(dense_form(tuple(array.shape), array.dtype), context)
+        form = Form(array.shape, array.strides, array.dtype, alignment(array.ctypes.data, array.dtype.itemsize))
+        return cls(form, context, array)
+
+
+class Outlines(ArrayKind):
+    name = "an outline"
+
+    def read(self, array: Any) -> Operand:
+        address = _FAR_AWAY if array.host is None else array.host.ctypes.data
+        return Operand(array, address, array.form, 0, self, array.context, None)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
+        return Outline(dense_form(shape, dtype), peers[0].context), _FAR_AWAY
+
+    def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
+        return Outline.of(values, peer.context)
+
+    def download(self, array: Any) -> np.ndarray[Any, Any]:
+        raise TypeError("an outline has no values")
+
+    def begin_writing(self, array: Any) -> bool:
+        return array.host is not None and bool(array.host.flags.writeable)
+
+
+OUTLINES = Outlines()

@@ -1,0 +1,53 @@
+"""Whether the host can hold a new array. Linux grants more than it has, and kills the process that then uses it."""
+
+from __future__ import annotations
+
+import math
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+_CHECKED_FROM = 256 << 20  # bytes; the check takes a fraction of a millisecond
+
+
+def _kilobytes(file: str, *names: str) -> int:
+    return sum(map(int, re.findall(rf"^(?:{'|'.join(names)}):\s+(\d+) kB", Path(file).read_text(), re.MULTILINE))) << 10
+
+
+def _group_limits() -> list[int]:
+    """Those of the process's control group and its parents, as a container or a batch system sets them."""
+    limits = []
+    for line in Path("/proc/self/cgroup").read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        root, name = ("memory", "memory.limit_in_bytes") if "memory" in controllers else ("", "memory.max")
+        for group in (Path(path), *Path(path).parents) if root or not controllers else ():
+            with suppress(OSError, ValueError):
+                limits.append(int(Path(f"/sys/fs/cgroup/{root}/{group}", name).read_text()))
+    return limits
+
+
+def room() -> float:
+    """The most bytes that this process could still get, if no other used any."""
+    try:
+        memory, swap = (_kilobytes("/proc/meminfo", name) for name in ("MemTotal", "SwapTotal"))
+        return min([memory, *_group_limits()]) + swap - _kilobytes("/proc/self/status", "RssAnon", "VmSwap")
+    except (OSError, ValueError):
+        return math.inf
+
+
+def can_hold(size: int) -> bool:
+    return size < _CHECKED_FROM or size <= room()
+
+
+def new_host_array(routine: str, shape: tuple[int, ...], dtype: np.dtype[Any]) -> np.ndarray[Any, Any]:
+    size = math.prod(shape) * dtype.itemsize
+    with suppress(MemoryError):
+        if can_hold(size):
+            return np.empty(shape, dtype)
+    raise MemoryError(
+        f"{routine}: the host has no room for {size / 2**30:.3g} GiB, the result of shape {shape}. "
+        "Pass a numpy.memmap as out, or use Dask arrays."
+    )

@@ -1,0 +1,74 @@
+"""A run as one HTML page, which loads nothing and runs nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from html import escape
+
+from . import changes
+from .plots import roofline_plot, speed_up_plot
+from .saved import ROOFLINE, SavedCase, SavedRun
+from .tables import share, times
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<title>batchgemm bench</title>
+<style>
+body { font: 15px/1.5 system-ui, sans-serif; color: #222; background: #fff; max-width: 62rem; margin: 2rem auto;
+       padding: 0 1rem; overflow-wrap: anywhere; }
+svg { max-width: 100%; height: auto; display: block; }
+.table { overflow-x: auto; }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums; }
+th, td { padding: .15rem .8rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #e6e6e6; }
+tr > :first-child { text-align: left; padding-left: 0; }
+.marked { background: #fde8dc; }
+</style>
+"""
+
+
+def _tag(name: str, text: str) -> str:
+    return f"<{name}>{escape(text)}</{name}>"
+
+
+def _table(columns: Sequence[str], rows: Iterable[tuple[Sequence[str], bool]]) -> str:
+    """A row comes with whether it is marked."""
+    lines = ["<tr>" + "".join(_tag("th", name) for name in columns)]
+    for cells, is_marked in rows:
+        lines.append(('<tr class="marked">' if is_marked else "<tr>") + "".join(_tag("td", cell) for cell in cells))
+    return '<div class="table"><table>\n' + "\n".join(lines) + "\n</table></div>"
+
+
+def _row(case: SavedCase) -> tuple[list[str], bool]:
+    ratio, seconds = case.ratio(case.fastest_peer), case.seconds()
+    rates = [f"{case.batch:,}", f"{seconds * 1e9:,.2f}", f"{case.flops / seconds / 1e9:,.1f}"]
+    return [case.name, *rates, case.fastest_peer, times(ratio), share(case.ratio(ROOFLINE))], ratio < 1
+
+
+def report(run: SavedRun, old: SavedRun | None = None, plot_alone: bool = False) -> str:
+    if plot_alone:
+        return speed_up_plot(run)
+    parts = [
+        _tag("h1", f"batchgemm on {run.title}"),
+        _tag("p", f"The {run.suite} suite at commit {run.commit}, {run.created}."),
+        _tag("p", ", ".join(f"{name} {version}" for name, version in run.versions.items())),
+    ]
+    if old:
+        parts += [
+            _tag("h2", "Changes"),
+            _tag("p", " ".join([f"Since commit {old.commit}, {old.created}.", *changes.remarks(old, run)])),
+            _table(changes.COLUMNS, ((each.cells, each.verdict == "SLOWER") for each in changes.compared(old, run))),
+        ]
+    columns = "case", "members", "ns a member", "GFLOP/s", "fastest peer", "speed-up", "of the roofline"
+    parts += [
+        _tag("h2", "Speed-up against size"),
+        speed_up_plot(run),
+        _tag("h2", "Roofline"),
+        roofline_plot(run),
+        _tag("h2", "Cases"),
+        _tag("p", "Each figure is the median of the rounds. A peer is faster in the marked rows."),
+        _table(columns, map(_row, run.cases)),
+    ]
+    return _HEAD + "\n".join(parts) + "\n</html>\n"
