@@ -85,6 +85,6 @@ class Context(Protocol):
 
 def owned_bytes(address: int, size: int, free: Callable[[], object]) -> Bytes:
     """A driver's host memory, which is freed with the last view of it."""
-    block = (ctypes.c_uint8 * size).from_address(address)
+    block: Any = (ctypes.c_uint8 * size).from_address(address)
     weakref.finalize(block, free)
     return np.frombuffer(block, "uint8")

@@ -110,7 +110,7 @@ def _in_pieces(a: Array, order: Any, axis: Any, keepdims: bool, check_finite: bo
         return whole
     if not rest["return_info"]:
         return np.expand_dims(whole, axes)
-    return np.expand_dims(whole[0], axes), np.expand_dims(whole[1], axes[1:]) if is_of_all else whole[1]
+    return np.expand_dims(whole[0], axes), whole[1].reshape((1,) * (a.ndim - 1)) if is_of_all else whole[1]
 
 
 def norm(

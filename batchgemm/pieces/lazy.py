@@ -30,6 +30,11 @@ def _turn() -> int:
     return 0
 
 
+def _unwrapped(chunk: Any) -> Any:
+    """Dask puts a chunk in a list for each axis of a member. Its own joining would copy it, to the host."""
+    return _unwrapped(*chunk) if isinstance(chunk, list) else chunk
+
+
 def _together(call: BatchedCall, arrays: Arrays) -> Arrays:
     """NumPy's chunks join those of another library."""
     name = next((name for name, array in arrays.items() if not isinstance(array, np.ndarray | np.generic)), None)
@@ -40,7 +45,7 @@ def _together(call: BatchedCall, arrays: Arrays) -> Arrays:
 
 
 def _run_chunk(call: BatchedCall, device: str | None, place: tuple[slice, ...], *chunks: Any) -> tuple[Any, ...]:
-    arrays = _together(call, dict(zip(call.ranks, chunks, strict=True)))
+    arrays = _together(call, dict(zip(call.ranks, map(_unwrapped, chunks), strict=True)))
     context = None if device is None else context_for(call.name, device, _turn())
     if context and needs_streaming(call.name, arrays, context):
         batch = call.batch_of(arrays)
@@ -89,7 +94,7 @@ def lazy_call(call: BatchedCall, arrays: Arrays, out: Any, device: str | None) -
     places = (ArraySliceDep(tuple(chunks[axis] for axis in batch)), batch) if batch else ((), None)
     packed = da.blockwise(
         _run_chunk, batch, call, None, device, None, *places, *pairs,
-        concatenate=True, align_arrays=False, token=call.name, meta=np.empty((0,) * len(batch), object),
+        align_arrays=False, token=call.name, meta=np.empty((0,) * len(batch), object),
         adjust_chunks={axis: chunks[axis] for axis in batch},
     )  # fmt: skip
     metas = [array._meta for array in arrays.values() if is_lazy(array)]
