@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import math
 import mmap
+import threading
 from functools import lru_cache
 from typing import Any
 
@@ -28,6 +29,7 @@ _USM = {
 }
 _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
+_copying = threading.Lock()  # the CPU runtime can deadlock when many threads are in a blocking copy at once
 
 
 @lru_cache(4096)
@@ -81,10 +83,13 @@ class TensorArrays(ArrayKind):
         return self._wrap(dpnp.tensor.permute_dims(self._tensor(array), axes))
 
     def download(self, array: Any) -> np.ndarray[Any, Any]:
-        return np.asarray(dpnp.tensor.asnumpy(self._tensor(array)))
+        array.sycl_queue.wait()
+        with _copying:
+            return np.asarray(dpnp.tensor.asnumpy(self._tensor(array)))
 
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
-        return self._wrap(dpnp.tensor.asarray(values, usm_type=peer.array.usm_type, sycl_queue=peer.queue))
+        with _copying:
+            return self._wrap(dpnp.tensor.asarray(values, usm_type=peer.array.usm_type, sycl_queue=peer.queue))
 
 
 class DpnpArrays(TensorArrays):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, lru_cache
@@ -34,6 +35,9 @@ _REQUEST_TILES = 158, 0x1023, 18  # arch_prctl: Linux stops a process that uses 
 _COMPLETE = dpctl.event_status_type.complete
 
 _in_flight = InFlight(lambda event: event.execution_status == _COMPLETE)
+# Each C++ module of dpctl sets itself up at its first call. It drops the GIL meanwhile, and a second caller that waits
+# for it holds the GIL for ever.
+_first_calls = threading.Lock()
 
 
 def devices() -> list[Device]:
@@ -65,7 +69,8 @@ def _describe(device: dpctl.SyclDevice) -> Device:
 
 def _architecture(device: dpctl.SyclDevice) -> str:
     if not device.is_cpu:
-        return intel_architecture(intel_device_info(device).get("device_id", 0))
+        with _first_calls:
+            return intel_architecture(intel_device_info(device).get("device_id", 0))
     with suppress(OSError), open("/proc/cpuinfo") as lines:
         flags = next((line for line in lines if line.startswith("flags")), "").split()
         if {"amx_tile", "amx_bf16", "amx_int8"} <= set(flags) and not ctypes.CDLL(None).syscall(*_REQUEST_TILES):
@@ -111,7 +116,13 @@ class SyclContext:
         if queue.backend not in _TAKE_SPIRV:
             raise ValueError(f"batchgemm cannot run on {self.device}: its SYCL back end does not take SPIR-V")
         self.queue = dpctl.SyclQueue(queue.sycl_context, queue.sycl_device)  # for builds, and for host arrays
-        self.load = lru_cache(LOADED_KERNELS)(self._build)
+        self._built, self._building = lru_cache(LOADED_KERNELS)(self._build), threading.Lock()
+        with _first_calls:
+            SequentialOrderManager[self.queue].add_event_pair(dpctl.SyclEvent(), dpctl.SyclEvent())
+
+    def load(self, spec: KernelSpec) -> Any:
+        with self._building:  # threads that start together build it once
+            return self._built(spec)
 
     def _build(self, spec: KernelSpec) -> Any:
         binary = compiler.binary(spec, self.device.target)

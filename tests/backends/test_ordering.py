@@ -1,9 +1,7 @@
 """Calls on dpnp arrays return early, yet take their place among dpnp's own work."""
 
-import threading
 import time
 import weakref
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -77,26 +75,6 @@ def test_ten_thousand_calls_without_a_wait_hold_bounded_memory(full):
         most = max(most, len(backend._in_flight._launches))
     assert most <= in_flight.MOST_LAUNCHES + 1
     assert (result.asnumpy() == 32).all()
-
-
-def test_threads_on_shared_and_separate_queues(full):
-    shared, lock = full(1, (50, 9, 9)), threading.Lock()
-
-    def on_host(array):
-        with lock:  # the CPU runtime can deadlock when many threads are in dpnp's blocking copy at once
-            return array.asnumpy()
-
-    def work(index):
-        queue = dpctl.SyclQueue(shared.sycl_context, shared.sycl_device) if index % 2 else shared.sycl_queue
-        a = dpnp.full((50, 9 + index, 9), index, dtype="float32", sycl_queue=queue)
-        host = np.full((5, 9), index, "float32")
-        return all(
-            (on_host(bg.matmul(a, shared)) == 9 * index).all() and (bg.matmul(host, host.T) == 9 * index**2).all()
-            for _ in range(100)
-        )
-
-    with ThreadPoolExecutor(8) as pool:
-        assert all(pool.map(work, range(8)))
 
 
 def test_leaving_with_kernels_in_flight(run_python):

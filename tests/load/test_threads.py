@@ -65,3 +65,21 @@ def test_on_shared_and_separate_queues(xp, right_results):
 
 def test_on_numpy_arrays(host, right_results):
     assert right_results(NUMPY) == "1200\n"
+
+
+def test_dpctl_is_set_up_before_threads_can_meet_in_it(host, run_python):
+    """Its first call runs Python code under a C++ lock. Here that code would let a second thread in."""
+    script = """
+        import faulthandler, sys, threading, time, batchgemm as bg, dpnp
+        faulthandler.dump_traceback_later(100, exit=True)
+        a = dpnp.empty((5, 3, 3), dtype="float32", device="cpu")
+
+        def work():
+            sys.setprofile(lambda frame, *_: "add_event_pair" in repr(frame.f_back) and time.sleep(0.05))
+            bg.matmul(a, a)
+
+        threads = [threading.Thread(target=work) for _ in range(2)]
+        [each.start() for each in threads], [each.join() for each in threads]
+        print("done")
+    """
+    assert run_python(script) == "done\n"
