@@ -54,7 +54,7 @@ def _run_chunk(call: BatchedCall, device: str | None, place: tuple[slice, ...], 
     else:
         results = call.run(arrays)
     for index, own in enumerate(call.results):
-        if not own.is_seen:
+        if not (own.is_seen or isinstance(results[index], np.ndarray)):
             results[index] = read_arrays(call.name, {"info": results[index]})["info"].kind.download(results[index])
     # A worker's own warnings would stay in its log.
     warn = getattr(sys.modules.get("distributed"), "warn", warnings.warn)
