@@ -43,7 +43,7 @@ def _table(columns: Sequence[str], rows: Iterable[tuple[Sequence[str], bool]]) -
 
 def _row(case: SavedCase) -> tuple[list[str], bool]:
     ratio, seconds = case.ratio(case.fastest_peer), case.seconds()
-    rates = [f"{case.batch:,}", f"{seconds * 1e9:,.2f}", f"{case.flops / seconds / 1e9:,.1f}"]
+    rates = [f"{case.batch:,}", f"{seconds * 1e9:,.3f}", f"{case.flops / seconds / 1e9:,.1f}"]
     return [case.name, *rates, case.fastest_peer, times(ratio), share(case.ratio(ROOFLINE))], ratio < 1
 
 

@@ -43,7 +43,7 @@ def _logarithmic(axes: Any, unit: str = "") -> None:
     low, high = axes.get_ylim()
     axes.yaxis.set_major_locator(LogLocator(subs=(1,) if high > 400 * low else (1, 2, 5) if high > 4 * low else "all"))
     for axis, suffix in (axes.xaxis, ""), (axes.yaxis, unit):
-        axis.set_major_formatter(FuncFormatter(lambda value, _, suffix=suffix: f"{value:g}{suffix}"))
+        axis.set_major_formatter(FuncFormatter(lambda value, _, suffix=suffix: f"{value:,.8g}{suffix}"))
         axis.set_minor_formatter(NullFormatter())
     axes.grid(color="#e6e6e6")
     axes.set_axisbelow(True)

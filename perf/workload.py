@@ -55,11 +55,12 @@ class Workload:
         expected, bound = beside(self._expected), beside(self._bound)
         whole = self.batch // len(expected) * len(expected)
         for part in result[:whole].reshape(-1, *expected.shape), result[None, whole:]:
-            count = part.shape[1]
-            if not (abs(part - expected[:count]) <= bound[:count]).all():
-                raise WrongResultError(f"{who} computed a wrong result for {self.case}")
+            self._check(who, part, expected[: part.shape[1]], bound[: part.shape[1]])
 
     def check_members(self, who: str, result: HostArray, which: HostArray) -> None:
         """`which` says of each member which of the distinct ones it is."""
-        if not (abs(result - self._expected[which]) <= self._bound[which]).all():
+        self._check(who, result, self._expected[which], self._bound[which])
+
+    def _check(self, who: str, result: Any, expected: Any, bound: Any) -> None:
+        if not (abs(result - expected) <= bound).all():
             raise WrongResultError(f"{who} computed a wrong result for {self.case}")

@@ -120,7 +120,9 @@ def stream(call: BatchedCall, arrays: Arrays, results: list[Any], context: Conte
 def _is_finite(array: HostArray) -> bool:
     if array.dtype.kind in "biu":
         return True
-    return all(np.isfinite(array[piece]).all() for piece in pieces_of(array.shape, PIECE_SIZE // array.itemsize))
+    pieces = pieces_of(array.shape, PIECE_SIZE // array.itemsize)
+    with ThreadPoolExecutor(MOST_LANES) as pool:  # one thread would take as long as the whole call
+        return all(pool.map(lambda piece: np.isfinite(array[piece]).all(), pieces))
 
 
 def _aside(call: BatchedCall, arrays: Arrays, outs: list[HostArray]) -> Arrays:

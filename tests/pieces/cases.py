@@ -52,7 +52,7 @@ SOLVES = {
 
 def assert_same(found, expected):
     """A product inside a routine may add in another order for another batch."""
-    assert type(found) is type(expected) or not isinstance(expected, tuple)
+    assert isinstance(found, type(expected)) or not isinstance(expected, tuple)
     for own, other in zip(leaves(found), leaves(expected), strict=True):
         assert (own.shape, own.dtype) == (other.shape, other.dtype)
         own = np.asarray(own)

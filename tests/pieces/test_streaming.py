@@ -48,11 +48,7 @@ def test_linalg(xp, device, name):
     routine = getattr(linalg, name)
     for arrays, arguments in linalg_calls(name):
         expected = on(xp, routine, *arrays, **arguments)
-        assert_same(tuple_of(routine(*arrays, **arguments, device=device)), tuple_of(expected))
-
-
-def tuple_of(result):
-    return tuple(result) if isinstance(result, tuple) else result
+        assert_same(routine(*arrays, **arguments, device=device), expected)
 
 
 @pytest.mark.parametrize("name", SOLVES)

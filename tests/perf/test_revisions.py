@@ -1,0 +1,60 @@
+"""Two revisions of a small repository that holds a copy of the package. No test here asserts a speed."""
+
+import math
+import shutil
+from pathlib import Path
+
+import psutil
+import pytest
+
+import batchgemm
+import batchgemm_kernels
+from batchgemm_perf import revisions
+from batchgemm_perf.provenance import git
+
+CASE = ["--shape", "4,4,4", "--batch", "8", "--dtype", "float32", "--device", "cpu"]
+
+
+@pytest.fixture
+def checkout(host, tmp_path, monkeypatch):
+    for package, name in (batchgemm, "batchgemm"), (batchgemm_kernels, "kernels"):
+        shutil.copytree(package.__path__[0], tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for command in "init -q", "add .", "-c user.name=test -c user.email=test@example.com commit -qm Start":
+        git(tmp_path, *command.split())
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def change_gemm(expression):
+    with Path("batchgemm/__init__.py").open("a") as source:
+        source.write(f"gemm = lambda *x, real=gemm, **y: {expression}\n")
+
+
+def test_each_side_runs_its_own_revision(checkout, monkeypatch, capsys):
+    """The working tree's clock is made to jump at each product."""
+    monkeypatch.setattr(revisions, "_STARTS", 1)
+    monkeypatch.setattr(revisions, "_PASSES", 9)
+    jump = "setattr(time, 'perf_counter', lambda now=time.perf_counter: now() + 1000)"
+    change_gemm(f"(time := __import__('time'), {jump}, real(*x, **y))[-1]")
+    before = set(psutil.Process().children())
+    assert revisions.main(["HEAD", *CASE]) == 1
+    assert "1 of 1 cases got slower" in capsys.readouterr().out
+    assert set(psutil.Process().children()) <= before
+
+
+def test_a_wrong_result_is_not_timed(checkout, capsys):
+    change_gemm("real(*x, **y, alpha=2)")
+    assert revisions.main(["HEAD", *CASE]) == 2
+    assert "the new revision failed: WrongResultError" in capsys.readouterr().err
+
+
+def test_an_unknown_revision_is_named(checkout, capsys):
+    assert revisions.main(["nowhere", *CASE]) == 2
+    assert "nowhere" in capsys.readouterr().err
+
+
+def test_each_case_gets_its_own_passes(host, monkeypatch):
+    monkeypatch.setattr(revisions, "_shifts", lambda *_: iter([0, math.log(1.25)] * 9))
+    arguments = revisions.parser().parse_args(["HEAD", *CASE, "--shape", "5,5,5"])
+    found = revisions.compare(arguments, {}, revisions.Console(quiet=True))
+    assert [(each.name.split()[1], each.verdict) for each in found] == [("4x4x4", ""), ("5x5x5", "SLOWER")]

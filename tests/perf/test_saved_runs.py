@@ -1,0 +1,171 @@
+"""`batchgemm bench` with files. format_1.json is a real run, and must open in every later release."""
+
+import json
+import sys
+from html.parser import HTMLParser
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from batchgemm import cli
+from batchgemm_perf import saved
+
+STORED = Path(__file__).with_name("format_1.json")
+FIRST = "float64 4x4x4 NN"
+MARKUP = '</text></svg><script>alert(1)</script><img src=x onerror="alert(2)">$\\nonsense{$[/red]\x1b[2J'
+
+
+@pytest.fixture
+def bench(capsys, monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("COLUMNS", "300")
+
+    def run(*arguments):
+        status = cli.main(["bench", *map(str, arguments)])
+        return status, "".join(capsys.readouterr())
+
+    return run
+
+
+def edited(edit, name="new.json"):
+    record = json.loads(STORED.read_text())
+    edit(record)
+    Path(name).write_text(json.dumps(record))
+    return name
+
+
+def scaled(ours, machine=1):
+    def edit(record):
+        case = record["cases"][0]
+        case["passes"] = [
+            [[t * ours, bytes * machine, flops * machine] for t, bytes, flops in x] for x in case["passes"]
+        ]
+
+    return edit
+
+
+def test_format_1_opens_whole():
+    assert json.loads(saved.to_text(saved.read(STORED))) == json.loads(STORED.read_text())
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_that_an_editor_saved_again(tmp_path, encoding):
+    (path := tmp_path / "run.json").write_text(STORED.read_text(), encoding, newline="\r\n")
+    assert saved.read(path) == saved.read(STORED)
+
+
+def test_a_shape_of_ones_own_is_saved_and_drawn(host, bench):
+    own = "--shape", "5,6,7", "--batch", 300, "--dtype", "complex64", "--ops", "CN"
+    assert bench(*own, "--json", "own.json", "--report", "own.html")[0] == 0
+    run = saved.read(Path("own.json"))
+    (case,) = run.cases
+    assert (case.name, case.batch, case.flops) == ("complex64 5x6x7 CN batch 300", 300, 8 * 5 * 6 * 7)
+    assert {"batchgemm", "dpnp", "NumPy", "roofline"} <= case.rounds[0].keys()
+    assert (run.device["kind"], run.versions["Python"], len(case.passes)) == ("cpu", sys.version.split()[0], 10)
+    assert case.name in Path("own.html").read_text()
+    assert bench("--compare", "own.json", "own.json")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("edit", "status", "change"),
+    [(scaled(1), 0, "+0.0%"), (scaled(1.25), 1, "+25.0%"), (scaled(0.5), 0, "-50.0%"), (scaled(2, 0.5), 0, "0.0%")],
+    ids=["equal", "slower", "faster", "on a machine of half the speed"],
+)
+def test_a_comparison(bench, edit, status, change):
+    found, output = bench("--compare", STORED, edited(edit))
+    (row,) = (line for line in output.splitlines() if FIRST in line)
+    assert (found, "SLOWER" in row, "devices differ" in output) == (status, bool(status), False)
+    assert row.split()[3].endswith(change)
+
+
+def test_a_comparison_says_what_else_differs(bench):
+    def edit(record):
+        record["device"]["name"], record["versions"]["numpy"] = "Another CPU", "9.9"
+        del record["cases"][0]
+
+    output = bench("--compare", STORED, edited(edit))[1]
+    assert all(part in output for part in ("devices differ", "Another CPU", "to 9.9", f"old run: 1, such as {FIRST}"))
+
+
+@pytest.mark.parametrize(
+    ("edit", "cause"),
+    [
+        (lambda run: run.pop("format"), "not a file of"),
+        (lambda run: run.update(version=2), "it has format 2"),
+        (lambda run: run.update(cases=[]), "at least one case"),
+        (lambda run: run.update(cases=run["cases"] * 2), "no two of one name"),
+        (lambda run: run.update(cases=[{**run["cases"][0], "name": "other"}]), "no case in common"),
+        (lambda run: run["device"].pop("name"), '"name" is missing'),
+        (lambda run: run["cases"][0].update(passes=run["cases"][0]["passes"][:2]), '"passes" must be 6 to'),
+        (lambda run: run["cases"][0]["rounds"][1].pop("NumPy"), "the same contenders"),
+        (lambda run: run["cases"][0].update(flops="many"), f'in the case "{FIRST}", "flops" must'),
+        (scaled(float("nan")), "positive, finite"),
+        (scaled(0), "positive, finite"),
+    ],
+)
+def test_a_damaged_run_is_named(bench, edit, cause):
+    status, output = bench("--compare", STORED, edited(edit))
+    assert (status, "cannot use new.json: " in output, cause in output) == (2, True, True)
+
+
+@pytest.mark.parametrize(
+    "data", [None, b"", b"\xff\x00\x01", b"[]", b"[" * 10**5, STORED.read_bytes()[:999]], ids=range(6)
+)
+def test_another_file_is_named(bench, data):
+    if data is not None:
+        Path("old.json").write_bytes(data)
+    status, output = bench("--compare", "old.json", STORED)
+    assert (status, "cannot use old.json: " in output) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "message"),
+    [
+        ("--json nowhere/run.json", 2, "nowhere/run.json: it cannot be written"),
+        ("--json run.json --report run.json", 2, "would replace a saved run"),
+        ("--batch 5", 1, "--batch needs --shape"),
+        ("--shape 9,9,9 --suite full", 1, "give one of them"),
+        ("--shape 99,99,99 --batch 99999999", 1, "at most 4 GiB"),
+        ("--suite plans --json run.json", 1, "only prints"),
+        ("--load run.json", 1, "--load needs --report"),
+    ],
+)
+def test_bad_options_are_refused_before_any_timing(bench, arguments, status, message):
+    found, output = bench(*arguments.split())
+    assert (found, message in output, list(Path().iterdir())) == (status, True, [])
+
+
+class Page(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.attributes, self.texts = [], [], []
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes += attributes
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_a_report_is_self_contained_and_a_files_text_stays_text(bench):
+    def edit(record):
+        record["commit"] = record["suite"] = record["device"]["name"] = record["versions"][MARKUP] = MARKUP
+        case = record["cases"][0]
+        case["name"] = case["dtype"] = case["routine"] = MARKUP
+        for each in case["rounds"]:
+            each[MARKUP] = 1e-12
+
+    status, output = bench("--compare", edited(edit), "new.json", "--report", "page.html")
+    page = Page(Path("page.html").read_text())
+    assert (status, "\x1b" in output, "[/red]" in output) == (0, False, True)
+    assert (page.tags.count("svg"), {"script", "img", "link"} & set(page.tags)) == (2, set())
+    assert all(value.startswith("#") for name, value in page.attributes if name.endswith(("href", "src")))
+    assert saved.printable(MARKUP) in page.texts
+
+
+def test_the_first_plot_alone(bench):
+    assert bench("--load", STORED, "--report", "plot.svg")[0] == 0
+    assert "float64" in ElementTree.parse("plot.svg").getroot().itertext()
