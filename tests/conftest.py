@@ -30,7 +30,8 @@ CORE = re.compile(
     r"|test_fragments.*(float16-row.*sm_80|barrier)|test_other_engines.*(auto_takes.*(pvc|gfx1100)|on_amx)"
     r"|test_intel.*(pvc bfloat16.*general|complex128 WideTile 128 x 16|makes_amx)|test_wide_tile.*64x64-complex64"
     r"|test_dispatch.*test_atomics\[cpu-own|test_fusion.*branches|test_grouped.*layouts.*cpu-own"
-    r"|test_odd_integers|test_targets.*an_amd|test_accuracy.*(square|rectangular)_members\[cpu-complex64"
+    r"|test_odd_integers|test_budgets.*(gfx|cpu_kernel)|test_targets.*an_amd"
+    r"|test_accuracy.*(square|rectangular)_members\[cpu-complex64"
     r"|test_like_scipy.*(signature|results\[cpu-complex64)"  # only there is SciPy current
 )
 

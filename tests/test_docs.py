@@ -2,6 +2,7 @@
 
 import doctest
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
@@ -30,3 +31,15 @@ def test_the_docstring_example(host, name):
     (test, *_) = doctest.DocTestFinder(recurse=False).find(PUBLIC[name], globs=names)
     failed, attempted = doctest.DocTestRunner().run(test)
     assert (failed, attempted > 0) == (0, True)
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    made = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]()
+    assert (ROOT / "docs/reference.md").read_text() == made, "run: python docs/make_reference.py > docs/reference.md"
+
+
+@pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)
+def test_the_links_of_a_page_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w/]+\.\w+)?(?:#([\w-]+))?\)", page.read_text()):
+        headings = re.findall(r"^#+ (.*)", (page.parent / (file or page.name)).read_text(), re.MULTILINE)
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings]

@@ -29,7 +29,6 @@ class Recipe:
     launches: tuple[Launch, ...]
     policy: Policy
     workspace: int = 0  # bytes of the temporary C
-    is_specialised: bool = False
 
     @property
     def main(self) -> Launch:
@@ -158,7 +157,7 @@ def make_recipe(problem: Problem, device: Device, options: Options, pinned: Pinn
     specialise = (specialise or policy.is_streamed or parts_inside(options) > 1 or cuts_terms) and not is_ragged
     if policy.across == 1 and not policy.is_streamed:
         launch = whole if specialise or is_ragged else build(problem, False)
-        return Recipe((_persistent(launch, device, options),), policy, 0, specialise)
+        return Recipe((_persistent(launch, device, options),), policy)
     return _split_recipe(problem, whole, policy, device, options, lambda own: build(own, specialise), specialise)
 
 
@@ -180,4 +179,4 @@ def _split_recipe(
     launches, workspace = _split_launches(problem, partial, cut, device, options)
     if cut.first_tile:
         launches.insert(0, _persistent(whole.with_units(cut.first_tile), device, options))
-    return Recipe(tuple(launches), policy, workspace, specialise)
+    return Recipe(tuple(launches), policy, workspace)
