@@ -19,7 +19,7 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 def test_the_examples_of_a_page_run(host, page):
     source = "\n".join(EXAMPLE.findall(page.read_text()))
     assert "assert" in source  # each page checks its own results
-    exec(compile(source, str(page), "exec"), {})
+    exec(compile(source, str(page), "exec"), {"__name__": "__main__"})
 
 
 PUBLIC = {name: getattr(module, name) for module in (bg, bg.linalg) for name in module.__all__ if "LinAlg" not in name}
