@@ -15,6 +15,7 @@ from unittest import mock
 import dpctl
 import dpnp
 import dpnp.tensor
+from numba.core import compiler_machinery, ssa
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.core.target_extension import target_override
@@ -38,6 +39,8 @@ def _import_numba_dpex() -> None:
 
 
 _import_numba_dpex()
+for _module in compiler_machinery, ssa:
+    vars(_module)["pformat"] = lambda _: ""  # Numba 0.60 formats these messages even when nobody listens
 
 from numba_dpex.core.pipelines.kernel_compiler import KernelCompiler  # noqa: E402
 from numba_dpex.kernel_api_impl.spirv import codegen, spirv_generator, target  # noqa: E402

@@ -42,4 +42,7 @@ def serve(connection: Connection) -> None:
 
 if __name__ == "__main__":
     gc.set_threshold(100_000)  # Numba makes millions of objects, and looking through them is a tenth of a compile
+    # CPython maps and unmaps a block of frames whenever a call crosses its end, another tenth. A frame of just over
+    # 1 MiB gets a block of 2 MiB, and Numba's deep recursion fits in the rest.
+    serve.__code__ = serve.__code__.replace(co_stacksize=1 << 17)
     serve(Connection(int(sys.argv[1])))
