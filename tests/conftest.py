@@ -1,6 +1,7 @@
 import functools
 import os
 import re
+import signal
 import subprocess
 import sys
 import textwrap
@@ -28,7 +29,7 @@ CORE = re.compile(
     r"test_(amdgpu|known_faults)\.py|test_spirv.*complex64|test_types.*16_bit"
     r"|test_reference_method.*(every_alpha|a_plan_is_right|few_columns).*(float32|complex128)"
     r"|test_fragments.*(float16-row.*sm_80|barrier)|test_other_engines.*(auto_takes.*(pvc|gfx1100)|on_amx)"
-    r"|test_intel.*(pvc bfloat16.*general|complex128 WideTile 128 x 16|makes_amx)|test_wide_tile.*64x64-complex64"
+    r"|test_intel.*(pvc bfloat16.*64 x 64|complex128 WideTile 16 x 128|makes_amx)|test_wide_tile.*64x64-complex64"
     r"|test_dispatch.*test_atomics\[cpu-own|test_fusion.*branches|test_grouped.*layouts.*cpu-own"
     r"|test_odd_integers|test_budgets.*(gfx|cpu_kernel)|test_targets.*an_amd"
     r"|test_accuracy.*(square|rectangular)_members\[cpu-complex64"
@@ -47,6 +48,12 @@ def _own_cache(tmp_path_factory):
     """The user's cache is left alone, unless BATCHGEMM_CACHE_DIR names one to reuse between runs."""
     os.environ.setdefault("BATCHGEMM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
     os.environ["BATCHGEMM_TUNING_FILE"] = str(tmp_path_factory.mktemp("tuning") / "none.json")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _ctrl_c():
+    """A shell's background job starts with SIGINT ignored, and its children would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)

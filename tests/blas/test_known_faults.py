@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import batchgemm as bg
+from tests.sampling import IS_LARGE
 
 
 @pytest.fixture(params=[None, bg.Options(kernel="wide_tile")], ids=["auto", "wide_tile"])
@@ -63,7 +64,7 @@ def test_offsets_beyond_2_to_the_31_elements(host, tmp_path, options, axis):
     np.testing.assert_array_equal(out, values @ values)
 
 
-@pytest.mark.parametrize("large", [False, True] if os.environ.get("BATCHGEMM_TEST_LARGE") else [False])
+@pytest.mark.parametrize("large", [False, True] if IS_LARGE else [False])
 def test_a_long_batch_of_outer_products(xp, ones, large):
     """With BATCHGEMM_TEST_LARGE=1 the result has more than 2^31 elements, and takes 8.6 GB."""
     batch = 8209 if large else 9

@@ -7,6 +7,7 @@ import pytest
 
 from tests.libraries import Numpy
 from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
+from tests.sampling import IS_LARGE
 
 SMALL_SIZES = (0, 1, 2, 3, 5, 9)
 # Around the vector lengths, the register tiles and the slices of K.
@@ -24,9 +25,9 @@ def variations(dtype, seed):
 @pytest.mark.parametrize("dtype", TYPES)
 def test_every_small_size_with_every_op_pair(xp, dtype):
     library = Numpy() if getattr(xp, "device", None) == "cpu" else xp  # dpnp is slow to make small arrays
-    choices = itertools.cycle(itertools.product(*factors(dtype), "CF", (2, 19)))
+    choices = itertools.cycle([*itertools.product(*factors(dtype), "CF", (2, 19)), (1, 1, "C", 1)])  # 37, a prime
     for ops, size in itertools.product(OP_PAIRS, itertools.product(SMALL_SIZES, repeat=3)):
-        for alpha, beta, order, batch in itertools.islice(choices, 5):
+        for alpha, beta, order, batch in itertools.islice(choices, 5 if IS_LARGE else 2):
             check_gemm(library, dtype, size, ops, alpha, beta, order=order, batch=batch)
 
 

@@ -15,6 +15,7 @@ from batchgemm_kernels.mma.ops import OPS
 from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.listings import listing
 from batchgemm_kernels.targets.spirv_words import assembled, parsed
+from tests.sampling import every
 
 needs_ocloc = pytest.mark.skipif(
     not (shutil.which("ocloc") and shutil.which("iga64")),
@@ -36,8 +37,7 @@ def is_distinct(target, check):
     [
         pytest.param(target, check, id=f"{target} {check.dtype} {check.name}")
         for target in ("dg2", "pvc")
-        for check in checks_of(offline_device(target))
-        if is_distinct(target, check)
+        for check in every(2, (each for each in checks_of(offline_device(target)) if is_distinct(target, each)))
     ],
 )
 def test_a_row_has_its_instruction_and_fits(target, check):

@@ -1,7 +1,5 @@
 """With no GPU: the table's rows compile to PTX that holds the expected instructions, and ptxas takes it."""
 
-import os
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -15,6 +13,7 @@ from batchgemm_kernels.scalars import SCALARS
 from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.listings import find_ptxas, nvidia_listing
 from tests.reference import OP_PAIRS
+from tests.sampling import every
 
 MATRIX = {
     "float64": "m16n8k8.row.col.f64",
@@ -29,13 +28,10 @@ def ptx_of(target, dtype, shape, specialise=True, **options):
     return compiler.binary(launch.spec, target).decode()
 
 
-# All of them take nine minutes of a core. On an NVIDIA GPU, tests/mma runs them all.
-STEP = 1 if os.environ.get("BATCHGEMM_TEST_LARGE") else 3
-
-
+# All of them take seven minutes of a core. On an NVIDIA GPU, tests/mma runs them all.
 @needs_ptxas
 @pytest.mark.parametrize(
-    ("dtype", "size"), [(dtype, size) for dtype, rows in PRESETS.items() for size in rows][::STEP], ids=str
+    ("dtype", "size"), every(7, ((dtype, size) for dtype, rows in PRESETS.items() for size in rows)), ids=str
 )
 def test_a_preset(dtype, size):
     ptx, on_matrix = ptx_of("sm_90", dtype, size), PRESETS[dtype][size].lanes is None

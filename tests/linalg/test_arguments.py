@@ -12,6 +12,7 @@ from batchgemm.factoring import systems
 from tests.linalg.matrices import hermitian, on
 from tests.linalg.test_like_scipy import leaves
 from tests.reference import Padded, between_guard_pages
+from tests.sampling import IS_LARGE
 
 ROUTINES = {
     **dict.fromkeys(["cholesky", "lu", "lu_factor", "inv", "qr", "eigh", "svd", "pinv", "expm"], 1),
@@ -67,7 +68,8 @@ def test_nothing_is_touched_outside_an_operand_a_result_or_a_temporary(host, req
 
     request.getfixturevalue(kernels)
     monkeypatch.setitem(vars(NUMPY), "empty", guarded)
-    monkeypatch.setattr(systems, "most_fused", lambda device: 0)
+    if kernels == "host" or IS_LARGE:  # a GPU's blocked steps are eight more kernels
+        monkeypatch.setattr(systems, "most_fused", lambda device: 0)
     for n in 6, 45:
         a = between_guard_pages(hermitian(n, "complex64")[[0, 4, 5]], at_end)
         assert_close(linalg.inv(a), np.linalg.inv(a))

@@ -13,14 +13,16 @@ from batchgemm.checks import product_on, small_integers
 from batchgemm.planning.options import Pinned
 from batchgemm_kernels.mma.ops import OPS
 from tests.reference import OP_PAIRS, assert_product, check_gemm, draw, factors, planned
+from tests.sampling import every
 
 SIZES = [(1, 1, 1), (8, 9, 0), (15, 17, 8), (33, 31, 40), (16, 70, 33), (65, 16, 96)]
 NARROW = ("float16", "bfloat16")
-# gfx942 shares these ops with gfx90a, and Xe2 shares pvc's.
+# gfx942 shares these ops with gfx90a, and Xe2 shares pvc's. The two narrow types share their lane layouts.
 FLOATING = [
-    *(("gfx90a", dtype) for dtype in ("float32", "complex64", "complex128", *NARROW)),
+    *(("gfx90a", dtype) for dtype in ("float32", "complex64", "complex128", *every(2, NARROW[::-1]))),
     ("gfx942", "float64"),
-    *itertools.product(("gfx1100", "gfx1201", "dg2", "pvc"), NARROW),
+    *every(2, itertools.product(("gfx1100", "pvc"), NARROW[::-1])),
+    *every(2, itertools.product(("gfx1201", "dg2"), NARROW)),
     ("amx", "bfloat16"),
 ]
 

@@ -17,14 +17,17 @@ from batchgemm.planning.problem import make_problem
 from batchgemm.planning.request import Request, resolve_shapes, resolve_types
 from batchgemm_kernels.gemm.cpu_table import MOST_REGISTERS, VECTOR_UNITS, vector_unit
 from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
+from tests.sampling import every
 
 pytest.importorskip("dpctl")
 CONTEXT = NUMPY.read(np.ones(1)).context
+OTHER_UNITS = [unit for unit in VECTOR_UNITS if unit != vector_unit(CONTEXT.device.vector_size)]
 
 
-@pytest.mark.parametrize("dtype", ["float32", "complex128"])
 @pytest.mark.parametrize(
-    "unit", [u for u in VECTOR_UNITS if u != vector_unit(CONTEXT.device.vector_size)], ids=lambda u: u.name
+    ("unit", "dtype"),
+    every(3, itertools.product(OTHER_UNITS, ["float32", "complex128"])),
+    ids=lambda value: getattr(value, "name", value),
 )
 def test_the_other_vector_units_with_many_cores(host, monkeypatch, unit, dtype):
     monkeypatch.setattr(
