@@ -23,6 +23,7 @@ from .tables import summary_table, times
 from .workload import HostArray, WrongResultError
 
 _N, _ROUNDS, _CHUNKS, _CHUNK_SIZE, _STREAMED_SIZE = 16, 7, 8, 128 * 10**6, 4 << 30
+_DASK_ROUNDS = 21  # the overhead is a small difference of noisy times
 _ROUTINES: dict[str, tuple[Callable[..., Any], Callable[[HostArray], HostArray]]] = {  # ours, and the oracle
     "matmul": (lambda a, **rest: bg.matmul(a, a, **rest), lambda a: a @ a),
     "inv": (linalg.inv, np.linalg.inv),
@@ -84,18 +85,28 @@ def _dask(machine: Machine, name: str) -> Iterator[Row]:
     settings = {"n_workers": 1, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**settings) as cluster, Client(cluster) as client:
         chunks = ((members,) * _CHUNKS, (_N,), (_N,))
-        a, pairs = da.map_blocks(partial(_batch, _CHUNK_SIZE), chunks=chunks, meta=_FEW).persist(), []
-        for _ in range(1 + _ROUNDS):
-            direct = client.submit(_directly, name, futures_of(a), pure=False).result()
+        a, rounds = da.map_blocks(partial(_batch, _CHUNK_SIZE), chunks=chunks, meta=_FEW).persist(), []
+
+        def through_dask(routine: Callable[[Any], Any], is_checked: bool) -> float:
             started = time.perf_counter()
-            wait(result := _ROUTINES[name][0](a).persist())
-            pairs.append((time.perf_counter() - started, direct))
-            _check(name, result[-2:].compute())
+            wait(result := routine(a).persist())
+            seconds = time.perf_counter() - started
+            if is_checked:
+                _check(name, result[-2:].compute())
             del result
             while sum(map(len, client.has_what().values())) > _CHUNKS:  # or the next round would find it done
                 time.sleep(0.05)
-    overhead, each = statistics.median(x / y for x, y in pairs[1:]) - 1, pairs[-1][1] / _CHUNKS * 1e3
-    yield f"{name}: Dask's overhead on {_CHUNKS} chunks of 128 MB ({each:.0f} ms each)", f"{overhead:.0%}", "under 25%"
+            return seconds
+
+        for _ in range(1 + _DASK_ROUNDS):
+            direct = client.submit(_directly, name, futures_of(a), pure=False).result()
+            idle = through_dask(lambda a: a.map_blocks(np.ndim, meta=_FEW), is_checked=False)
+            rounds.append((through_dask(_ROUTINES[name][0], is_checked=True), idle, direct))
+    # A virtual machine may give freed pages back to its host, and whichever side next touches them pays for that.
+    lazy, idle, direct = np.min(rounds[1:], axis=0)
+    what = f"{name}: Dask's overhead on {_CHUNKS} chunks of 128 MB ({direct / _CHUNKS * 1e3:.0f} ms each)"
+    yield what, f"{lazy / direct - 1:.0%}", "under 25%"
+    yield f"{name}: as many tasks that do nothing, against the same", f"{idle / direct:.0%}", ""
 
 
 def _streamed(machine: Machine, name: str) -> Iterator[Row]:
