@@ -13,11 +13,8 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from rich.console import Console
-
-from batchgemm.planning.driver import Loaded
 
 from . import changes, revisions, saved
 from .provenance import git
@@ -27,23 +24,10 @@ Outcome = tuple[list[changes.Change], list[changes.Change]]  # of identical code
 _VICTIMS = [case for case in SUITES["quick"] if not case.updates]  # repeating an update would change its result
 
 
-def slow_down(shape: tuple[int, int, int]) -> None:
-    """The kernel of one shape then runs a quarter of its work-groups a second time."""
-    load = Loaded.__init__
-
-    def load_slowed(self: Any, *arguments: Any) -> None:
-        load(self, *arguments)
-        problem, (*step, groups, group_size) = self.recipe.main.problem, self._steps[0]
-        if (problem.m, problem.n, problem.k) == shape and groups >= 4:
-            self._steps.append((*step, groups // 4, group_size))
-
-    Loaded.__init__ = load_slowed  # type: ignore[assignment, method-assign]
-
-
 def _slowed(checkout: Path, victim: Case, tree: Path) -> Path:
     revisions.export(checkout, None, tree)
     with (tree / "packages" / "batchgemm" / "__init__.py").open("a") as source:
-        source.write(f"__import__('importlib').import_module('batchgemm_perf.detection').slow_down({victim.shape})\n")
+        source.write(f"__import__('importlib').import_module('batchgemm_perf.slowing').slow_down({victim.shape})\n")
     return tree
 
 

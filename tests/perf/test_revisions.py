@@ -9,7 +9,7 @@ import pytest
 
 import batchgemm
 import batchgemm_kernels
-from batchgemm_perf import revisions
+from batchgemm_perf import detection, revisions
 from batchgemm_perf.provenance import git
 
 CASE = ["--shape", "4,4,4", "--batch", "8", "--dtype", "float32", "--device", "cpu"]
@@ -46,6 +46,21 @@ def test_a_wrong_result_is_not_timed(checkout, capsys):
     change_gemm("real(*x, **y, alpha=2)")
     assert revisions.main(["HEAD", *CASE]) == 2
     assert "the new revision failed: WrongResultError" in capsys.readouterr().err
+
+
+def test_the_slowed_copy_starts_and_repeats_a_quarter_of_its_groups(checkout, tmp_path_factory, run_python):
+    victim = detection._VICTIMS[0]
+    tree = detection._slowed(checkout, victim, tmp_path_factory.mktemp("trees") / "slowed")
+    script = f"""
+        import sys; sys.path.insert(0, "{tree}/packages")
+        import batchgemm_perf.revision_process, batchgemm as bg, numpy as np
+        from batchgemm.backends.sycl import host_context
+        a, context = np.ones((100_000, *{victim.shape[:2]})), type(host_context())
+        launch, context.launch = context.launch, lambda *x: (print(x[2]), launch(*x))
+        assert (bg.gemm(a, a) == len(a[0])).all()
+    """
+    whole, again = map(int, run_python(script).split())
+    assert again == whole // 4 > 0
 
 
 def test_an_unknown_revision_is_named(checkout, capsys):
