@@ -23,6 +23,7 @@ from .backends.opencl_runtime import no_cpu_device_advice
 from .planning.offline import offline_execution
 from .planning.options import Options
 from .selftest import selftest
+from .terminal import plain_console
 from .tuning.command import tune_shapes
 
 _CPU_EVIDENCE = {"AVX2": "run and tuned on such a CPU", "AVX-512": "run on such a CPU, and not tuned"}
@@ -141,9 +142,9 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
     try:
-        return int(arguments.run(arguments, Console(highlight=False, markup=False, emoji=False)))
+        return int(arguments.run(arguments, plain_console()))
     except (RuntimeError, ValueError, TypeError, MemoryError, OSError) as error:
-        Console(stderr=True, highlight=False, markup=False, emoji=False).print(f"batchgemm: {error}", soft_wrap=True)
+        plain_console(stderr=True).print(f"batchgemm: {error}", soft_wrap=True)
         return 2 if isinstance(error, UnusableFileError) else 1
     except KeyboardInterrupt:
         return 130

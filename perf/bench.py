@@ -9,7 +9,7 @@ import numpy as np
 from rich.console import Console
 
 import batchgemm
-from batchgemm.tuning.tuner import progress_bar
+from batchgemm.terminal import progress_bar
 
 from . import provenance
 from .linalg import bench_linalg

@@ -12,7 +12,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from batchgemm.tuning.tuner import progress_bar
+from batchgemm.terminal import progress_bar
 
 from .linalg_cases import DISTINCT, GOALS, GROUPS, OUR_CALLS, WORKING_SETS, LinalgCase, Peer, cases_of
 from .machine import Machine

@@ -17,7 +17,8 @@ import batchgemm as bg
 from batchgemm.arrays import read_arrays
 from batchgemm.arrays.operand import dense_form
 from batchgemm.planning.offline import dense_execution
-from batchgemm.tuning.tuner import best_of, progress_bar
+from batchgemm.terminal import progress_bar
+from batchgemm.tuning.tuner import best_of
 
 from .machine import Machine, Row
 from .places import Run

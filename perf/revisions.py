@@ -21,7 +21,7 @@ from typing import Any
 
 from rich.console import Console
 
-from batchgemm.tuning.tuner import progress_bar
+from batchgemm.terminal import plain_console, progress_bar
 
 from . import changes, selection
 from .places import wants_a_gpu
@@ -112,7 +112,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments, console = parser().parse_args(argv), Console(highlight=False, markup=False, emoji=False)
+    arguments, console = parser().parse_args(argv), plain_console()
     try:
         selection.check_options(arguments)
         checkout = Path(git(Path(), "rev-parse", "--show-toplevel"))

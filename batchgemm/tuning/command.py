@@ -12,8 +12,9 @@ from batchgemm_kernels.scalars import SCALARS
 from ..backends.base import Context
 from ..planning.offline import dense_execution
 from ..planning.options import Options
+from ..terminal import progress_bar
 from . import table
-from .tuner import progress_bar, tune
+from .tuner import tune
 
 DEFAULT_TYPES = ("float32", "float64", "complex64", "complex128")
 DEFAULT_SHAPES = tuple((n, n, n) for n in (8, 16, 24, 32, 48, 64))

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from rich.progress import Progress
 
 from batchgemm_kernels.targets.compiler import CompileError, compile_ahead
 
@@ -19,6 +19,7 @@ from ..backends.base import RefusedError
 from ..planning.execution import Execution, execution_for
 from ..planning.options import Options
 from ..planning.request import Request
+from ..terminal import progress_bar
 from . import table
 from .candidates import candidates
 from .table import Choice
@@ -86,11 +87,6 @@ def best_of(request: Request, report: Callable[[int, int], None]) -> Outcome:
     return Outcome(
         winner, gains[winner], max(gains.values()), len(seconds), executions[winner].launch(True).description
     )
-
-
-def progress_bar(console: Console, is_shown: bool = True) -> Progress:
-    columns = *Progress.get_default_columns()[:2], MofNCompleteColumn()
-    return Progress(*columns, console=console, transient=True, disable=not is_shown)
 
 
 def tune(execution: Execution, bar: Progress) -> Outcome:

@@ -55,6 +55,12 @@ def test_a_file_that_an_editor_saved_again(tmp_path, encoding):
     assert saved.read(path) == saved.read(STORED)
 
 
+def test_a_name_that_the_locale_cannot_print_is_no_regression(run_python, tmp_path):
+    new = edited(lambda record: record["cases"][0].update(name="Tië"), tmp_path / "new.json")
+    script = f"from batchgemm import cli; raise SystemExit(cli.main(['bench', '--compare', '{STORED}', '{new}']))"
+    assert r"Ti\xeb" in run_python(script, PYTHONIOENCODING="ascii")
+
+
 def test_a_shape_of_ones_own_is_saved_and_drawn(host, bench):
     own = "--shape", "5,6,7", "--batch", 300, "--dtype", "complex64", "--ops", "CN"
     assert bench(*own, "--json", "own.json", "--report", "own.html")[0] == 0
