@@ -6,6 +6,7 @@ Usage, in a checkout: python -m batchgemm_perf.revisions OLD [NEW]
 from __future__ import annotations
 
 import argparse
+import itertools
 import math
 import os
 import shutil
@@ -28,6 +29,7 @@ from .places import wants_a_gpu
 from .provenance import git
 
 _STARTS, _PASSES, _PAIRS = 3, 3, 8  # of the processes; after each start; of calls in a pass
+_ATTEMPTS = 3
 _WORKING_SETS = {False: 128 << 20, True: 1 << 30}
 _PACKAGES = {"batchgemm": "batchgemm", "kernels": "batchgemm_kernels"}
 
@@ -97,10 +99,19 @@ def compare(arguments: argparse.Namespace, trees: dict[str, Path], console: Cons
     on_a_gpu = wants_a_gpu(arguments.device)
     chosen = selection.chosen_cases(arguments, on_a_gpu)
     cases = [(each.case, each.batch(_WORKING_SETS[on_a_gpu], on_a_gpu)) for each in chosen]
-    with progress_bar(console) as progress:
-        total = _STARTS * _PASSES * len(cases)
-        shifts = list(progress.track(_shifts(trees, cases, on_a_gpu), total, description="passes"))
-    return [changes.paired(str(each), shifts[index :: len(cases)], len(cases)) for index, each in enumerate(chosen)]
+    shifts: list[list[float]] = [[] for _ in cases]
+    unclear = [*range(len(cases))]
+    for _ in range(_ATTEMPTS):  # among nine passes, a single disturbed one can hide a change
+        passes = _shifts(trees, [cases[index] for index in unclear], on_a_gpu)
+        with progress_bar(console) as progress:
+            tracked = progress.track(passes, _STARTS * _PASSES * len(unclear), description="passes")
+            for index, shift in zip(itertools.cycle(unclear), tracked):
+                shifts[index].append(shift)
+        intervals = len(cases) * _ATTEMPTS  # each look is one more chance of a false alarm
+        found = [changes.paired(str(each), own, intervals) for each, own in zip(chosen, shifts, strict=True)]
+        if not (unclear := [index for index, change in enumerate(found) if change.verdict == "unclear"]):
+            break
+    return found
 
 
 def parser() -> argparse.ArgumentParser:

@@ -73,3 +73,16 @@ def test_each_case_gets_its_own_passes(host, monkeypatch):
     arguments = revisions.parser().parse_args(["HEAD", *CASE, "--shape", "5,5,5"])
     found = revisions.compare(arguments, {}, revisions.Console(quiet=True))
     assert [(each.name.split()[1], each.verdict) for each in found] == [("4x4x4", ""), ("5x5x5", "SLOWER")]
+
+
+def test_only_an_unclear_case_gets_more_passes(host, monkeypatch):
+    asked, slow = [], math.log(1.25)
+
+    def shifts(trees, cases, on_a_gpu):
+        asked.append(len(cases))
+        return iter([0, -0.5, *[0, slow] * 8] if len(asked) == 1 else [slow] * 9)
+
+    monkeypatch.setattr(revisions, "_shifts", shifts)
+    arguments = revisions.parser().parse_args(["HEAD", *CASE, "--shape", "5,5,5"])
+    assert [each.verdict for each in revisions.compare(arguments, {}, revisions.Console(quiet=True))] == ["", "SLOWER"]
+    assert asked == [2, 1]
