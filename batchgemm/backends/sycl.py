@@ -116,13 +116,14 @@ class SyclContext:
         if queue.backend not in _TAKE_SPIRV:
             raise ValueError(f"batchgemm cannot run on {self.device}: its SYCL back end does not take SPIR-V")
         self.queue = dpctl.SyclQueue(queue.sycl_context, queue.sycl_device)  # for builds, and for host arrays
-        self._built, self._building = lru_cache(LOADED_KERNELS)(self._build), threading.Lock()
+        self.load = lru_cache(LOADED_KERNELS)(self._build_in_turn)  # a loaded kernel waits for no other's build
+        self._just_built, self._building = lru_cache(8)(self._build), threading.Lock()
         with _first_calls:
             SequentialOrderManager[self.queue].add_event_pair(dpctl.SyclEvent(), dpctl.SyclEvent())
 
-    def load(self, spec: KernelSpec) -> Any:
+    def _build_in_turn(self, spec: KernelSpec) -> Any:
         with self._building:  # threads that start together build it once
-            return self._built(spec)
+            return self._just_built(spec)
 
     def _build(self, spec: KernelSpec) -> Any:
         binary = compiler.binary(spec, self.device.target)

@@ -83,3 +83,18 @@ def test_dpctl_is_set_up_before_threads_can_meet_in_it(host, run_python):
         print("done")
     """
     assert run_python(script) == "done\n"
+
+
+def test_a_loaded_kernel_does_not_wait_for_anothers_build(host, run_python):
+    script = """
+        import faulthandler
+        from batchgemm.backends.sycl import host_context
+        from batchgemm_kernels.probe_arguments import Chains
+        from batchgemm_kernels.spec import KernelSpec
+        context, spec = host_context(), KernelSpec(".probes:fma_chains", (16,), Chains)
+        kernel = context.load(spec)
+        faulthandler.dump_traceback_later(20, exit=True)
+        with context._building:  # as if another thread were compiling
+            print(context.load(spec) is kernel)
+    """
+    assert run_python(script) == "True\n"
