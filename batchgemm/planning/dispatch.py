@@ -158,7 +158,7 @@ def make_recipe(problem: Problem, device: Device, options: Options, pinned: Pinn
     if policy.across == 1 and not policy.is_streamed:
         launch = whole if specialise or is_ragged else build(problem, False)
         return Recipe((_persistent(launch, device, options),), policy)
-    return _split_recipe(problem, whole, policy, device, options, lambda own: build(own, specialise), specialise)
+    return _split_recipe(problem, whole, policy, device, options, lambda own: build(own, specialise))
 
 
 def _split_recipe(
@@ -168,7 +168,6 @@ def _split_recipe(
     device: Device,
     options: Options,
     build: Callable[[Problem], Launch],
-    specialise: bool,
 ) -> Recipe:
     partial = build(problem.with_extras(partial="slots" if options.deterministic else "atomic"))
     if policy.is_streamed:
