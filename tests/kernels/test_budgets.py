@@ -58,16 +58,10 @@ def test_a_gpu_kernel(target, product, registers, spills, local_memory, instruct
 
 
 @pytest.mark.parametrize(("processor", "size", "register"), [("core-avx2", 32, "ymm"), ("skx", 64, "zmm")])
-def test_a_cpu_kernel_keeps_its_sums_in_whole_vectors(host, run_python, tmp_path, processor, size, register):
+def test_a_cpu_kernel_keeps_its_sums_in_whole_vectors(cpu_assembly, processor, size, register):
     device = Device("", "", "cpu", True, 2, 1024, 0, size, 1 << 20, 32 << 20, target="spirv-cpu")
     execution = dense_execution("gemm", SimpleNamespace(device=device), "float64", (48, 48, 48), 100)
-    (tmp_path / "kernel.spv").write_bytes(compiler.binary(execution.launch(True).spec, device.target))
-    script = """
-        import batchgemm, dpctl.program
-        dpctl.program.create_program_from_spirv(dpctl.SyclQueue("cpu"), open("kernel.spv", "rb").read())
-    """
-    run_python(script, CL_CONFIG_CPU_TARGET_ARCH=processor, CL_CONFIG_DUMP_ASM="True")
-    assembly = "".join(path.read_text() for path in tmp_path.glob("*.s"))
+    assembly = cpu_assembly(compiler.binary(execution.launch(True).spec, device.target), processor)
     products = re.findall(r"vfmadd.*", assembly)
     assert len(products) >= 12
     assert all(f"%{register}" in each for each in products)

@@ -77,15 +77,9 @@ def test_a_cooperative_module_is_valid(op):
 
 
 @pytest.mark.parametrize("op", [op for op in OPS if "amx" in op.architectures], ids=lambda op: op.name)
-def test_the_cpu_runtime_makes_amx_instructions_of_it(host, run_python, tmp_path, op):
-    (tmp_path / "kernel.spv").write_bytes(cooperative_module(op))
-    script = """
-        import batchgemm, dpctl.program
-        dpctl.program.create_program_from_spirv(dpctl.SyclQueue("cpu"), open("kernel.spv", "rb").read())
-    """
-    run_python(script, CL_CONFIG_CPU_TARGET_ARCH="sapphirerapids", CL_CONFIG_DUMP_ASM="True")
+def test_the_cpu_runtime_makes_amx_instructions_of_it(cpu_assembly, op):
     expected = "tdpbssd" if op.operand.is_integral else "tdpbf16ps"
-    assert any(expected in path.read_text() for path in tmp_path.glob("*.s"))
+    assert expected in cpu_assembly(cooperative_module(op), "sapphirerapids")
 
 
 @needs_ocloc
