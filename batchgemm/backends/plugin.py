@@ -26,5 +26,9 @@ class PluginContext:
         for queue in {operand.queue for operand in operands}:
             self.finish(queue)
         stream = self._native.own_queue
-        self._native.launch(kernel, groups, group_size, record, [operands[0]._replace(queue=stream)])
-        self._native.finish(stream)
+        try:
+            self._native.launch(kernel, groups, group_size, record, [operands[0]._replace(queue=stream)])
+            self._native.finish(stream)
+        except BaseException:  # Ctrl-C, which may also come just before the wait
+            self._native.finish(stream)
+            raise

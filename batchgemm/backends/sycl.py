@@ -149,7 +149,11 @@ class SyclContext:
         arguments, items, queue = [dpctl.RawKernelArg(record)], [groups * group_size], operands[0].queue
         if queue is None:  # its owner may read the result at once
             operands[0].kind.await_own_work(operands[0])
-            self.queue.submit_async(kernel, arguments, items, [group_size]).wait()
+            try:
+                self.queue.submit_async(kernel, arguments, items, [group_size]).wait()
+            except BaseException:  # Ctrl-C must not free memory under the kernel, and may have lost us its event
+                self.queue.wait()
+                raise
             return
         _in_flight.make_room()
         # dpnp's queues are out of order; it chains its work through these managers.
@@ -160,13 +164,13 @@ class SyclContext:
             if not orders or operand.queue is not queue:
                 orders.append(SequentialOrderManager[operand.queue])
                 earlier += orders[-1].submitted_events
-        event = queue.submit_async(kernel, arguments, items, [group_size], earlier)
         try:
+            event = queue.submit_async(kernel, arguments, items, [group_size], earlier)
             for order in orders:
                 order.add_event_pair(event, event)
             _in_flight.hold(event, (kernel, operands), size)
-        except BaseException:  # Ctrl-C must not free memory under the kernel
-            event.wait()
+        except BaseException:
+            queue.wait()
             raise
 
 

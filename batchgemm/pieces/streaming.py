@@ -16,6 +16,8 @@ from typing import Any
 
 import numpy as np
 
+from batchgemm_kernels.thread_pool import started_pool
+
 from ..arrays.lanes import HostArray, Lane
 from ..backends.base import Context
 from ..host_memory import new_host_array
@@ -109,7 +111,7 @@ def stream(call: BatchedCall, arrays: Arrays, results: list[Any], context: Conte
                 raise
 
     lanes = min(MOST_LANES, len(os.sched_getaffinity(0)) + 1, len(pieces), _MOST_IN_LANES // (size + shared))
-    with ThreadPoolExecutor(max(lanes, 1), "batchgemm-lane") as pool:
+    with started_pool(max(lanes, 1), "batchgemm-lane") as pool:
         try:
             for future in [pool.submit(work) for _ in range(max(lanes, 1))]:
                 future.result()

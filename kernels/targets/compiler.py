@@ -9,12 +9,12 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from multiprocessing import Pipe
 from queue import SimpleQueue
 
 from ..spec import KernelSpec
+from ..thread_pool import started_pool
 from . import cache
 
 TIME_LIMIT = 300.0  # seconds for one kernel, start-up included; a few are usual
@@ -123,7 +123,7 @@ class Compiler:
 def compile_ahead(batches: Sequence[Sequence[KernelSpec]], target: str) -> Iterator[None]:
     """Fill the disk cache with several processes, and yield once for each batch. Errors wait for the real use."""
     count = min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
-    helpers, is_wanted = [Compiler() for _ in range(count)], True
+    helpers, stop = [Compiler() for _ in range(count)], threading.Event()
     idle: SimpleQueue[Compiler] = SimpleQueue()
     for helper in helpers:
         idle.put(helper)
@@ -132,18 +132,16 @@ def compile_ahead(batches: Sequence[Sequence[KernelSpec]], target: str) -> Itera
         own = idle.get()
         with suppress(CompileError):
             for spec in specs:
-                if is_wanted:
+                if not stop.is_set():
                     own.binary(spec, target)
         idle.put(own)
 
-    pool = ThreadPoolExecutor(count)
-    try:
-        yield from pool.map(work, batches)
-    finally:
-        is_wanted = False
-        pool.shutdown(cancel_futures=True)  # it waits for the kernels in hand, a second or two
+    with ExitStack() as stack:
         for helper in helpers:
-            helper.stop()
+            stack.callback(helper.stop)
+        pool = stack.enter_context(started_pool(count, "batchgemm-compile"))  # its end waits for the kernels in hand
+        stack.callback(stop.set)
+        yield from pool.map(work, batches)
 
 
 compiler = Compiler()

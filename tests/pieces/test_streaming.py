@@ -153,17 +153,14 @@ def test_ctrl_c_stops_the_lanes(device, monkeypatch):
 
     def interrupting(lane, *arguments):
         received.append(own := object())
-        if own is received[0]:
+        if received[500:501] == [own]:  # by now the caller only waits
             os.kill(os.getpid(), signal.SIGINT)
         receive(lane, *arguments)
 
     monkeypatch.setattr(Lane, "receive", interrupting)
     with pytest.raises(KeyboardInterrupt):
         bg.matmul(whole(60_000, 3, 4), B[0], device=device)
-    for thread in threading.enumerate():
-        if thread.name.startswith("batchgemm-lane"):
-            thread.join(30)
-            assert not thread.is_alive()
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("batchgemm-lane")]
     assert len(received) < 5000  # of 10,000
 
 
