@@ -5,6 +5,7 @@ A SYCL host task could do this, but it triples the time of a small call.
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import os
 import threading
@@ -57,7 +58,7 @@ class InFlight:
                 self._bytes -= self._launches.popleft()[2]
 
     def _start_sweeper(self) -> None:
-        threading.Thread(target=self._sweep, name="batchgemm-release", daemon=True).start()
+        _thread.start_new_thread(self._sweep, ())  # Thread.start waits, and Ctrl-C in that wait can break its lock
         self._sweeping = True
 
     def _sweep(self) -> None:

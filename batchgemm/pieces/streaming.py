@@ -6,17 +6,14 @@ from __future__ import annotations
 import itertools
 import math
 import os
-import threading
 import warnings
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from queue import Empty, SimpleQueue
 from typing import Any
 
 import numpy as np
 
-from batchgemm_kernels.thread_pool import started_pool
+from batchgemm_kernels.threads import share_out
 
 from ..arrays.lanes import HostArray, Lane
 from ..backends.base import Context
@@ -75,11 +72,8 @@ def _sizes(call: BatchedCall, arrays: Arrays) -> tuple[int, int]:
 
 def stream(call: BatchedCall, arrays: Arrays, results: list[Any], context: Context, has_out: bool = False) -> None:
     """Fill `results`, one for each of the call's. One that is None is dropped."""
-    (size, shared), waiting, stop = _sizes(call, arrays), SimpleQueue[Piece](), threading.Event()
-    last = results[-1].shape
+    (size, shared), last = _sizes(call, arrays), results[-1].shape
     pieces = pieces_of(last[: len(last) - len(call.results[-1].core)], max(PIECE_SIZE // size, 1))
-    for piece in pieces:
-        waiting.put(piece)
 
     def run(lane: Lane, piece: Piece, sent: dict[str, Any]) -> None:
         lane.begin_piece()
@@ -94,37 +88,31 @@ def stream(call: BatchedCall, arrays: Arrays, results: list[Any], context: Conte
             if to is not None:
                 lane.receive(to, made)
 
-    def work() -> None:
+    def work(taken: Iterator[Piece]) -> None:
         sent: dict[str, Any] = {}
         with _lane(context) as lane:
             try:
-                while not stop.is_set():
-                    run(lane, waiting.get_nowait(), sent)
-            except Empty:
-                pass
+                for piece in taken:
+                    run(lane, piece, sent)
             except MemoryError:
-                stop.set()
                 wanted = f"{(max(size, min(PIECE_SIZE, size * math.prod(call.batch))) + shared) / 2**30:.3g} GiB"
                 raise MemoryError(f"{call.name}: {context.device} has no room for a piece of {wanted}") from None
-            except BaseException:
-                stop.set()
-                raise
 
-    lanes = min(MOST_LANES, len(os.sched_getaffinity(0)) + 1, len(pieces), _MOST_IN_LANES // (size + shared))
-    with started_pool(max(lanes, 1), "batchgemm-lane") as pool:
-        try:
-            for future in [pool.submit(work) for _ in range(max(lanes, 1))]:
-                future.result()
-        finally:
-            stop.set()
+    lanes = min(MOST_LANES, len(os.sched_getaffinity(0)) + 1, _MOST_IN_LANES // (size + shared))
+    share_out(work, pieces, max(lanes, 1))
 
 
 def _is_finite(array: HostArray) -> bool:
     if array.dtype.kind in "biu":
         return True
-    pieces = pieces_of(array.shape, PIECE_SIZE // array.itemsize)
-    with ThreadPoolExecutor(MOST_LANES) as pool:  # one thread would take as long as the whole call
-        return all(pool.map(lambda piece: np.isfinite(array[piece]).all(), pieces))
+    verdicts: list[bool] = []
+
+    def scan(taken: Iterator[Piece]) -> None:
+        verdicts.append(all(np.isfinite(array[piece]).all() for piece in taken))
+
+    # One thread would take as long as the whole call.
+    share_out(scan, pieces_of(array.shape, PIECE_SIZE // array.itemsize), MOST_LANES)
+    return all(verdicts)
 
 
 def _aside(call: BatchedCall, arrays: Arrays, outs: list[HostArray]) -> Arrays:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import statistics
 import warnings
 from collections.abc import Callable
@@ -57,8 +58,8 @@ def best_of(request: Request, report: Callable[[int, int], None]) -> Outcome:
     executions, seconds = _executions(request), {}
     total, default = 2 * len(executions) + _ROUNDS, next(iter(executions))
     specs = [[launch.spec for launch in each.recipe(True).launches] for each in executions.values()]
-    for done, _ in enumerate(compile_ahead(specs, request.context.device.target), 1):
-        report(done, total)
+    compiled = itertools.count(1)
+    compile_ahead(specs, request.context.device.target, lambda: report(next(compiled), total))
     trial = Trial(request)
     for done, (choice, execution) in enumerate(executions.items(), len(executions) + 1):
         try:

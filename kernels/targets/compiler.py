@@ -8,13 +8,12 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from multiprocessing import Pipe
-from queue import SimpleQueue
 
 from ..spec import KernelSpec
-from ..thread_pool import started_pool
+from ..threads import share_out
 from . import cache
 
 TIME_LIMIT = 300.0  # seconds for one kernel, start-up included; a few are usual
@@ -120,28 +119,20 @@ class Compiler:
         self._lock, self._process = threading.Lock(), None
 
 
-def compile_ahead(batches: Sequence[Sequence[KernelSpec]], target: str) -> Iterator[None]:
-    """Fill the disk cache with several processes, and yield once for each batch. Errors wait for the real use."""
-    count = min(len(os.sched_getaffinity(0)), _MOST_PROCESSES)
-    helpers, stop = [Compiler() for _ in range(count)], threading.Event()
-    idle: SimpleQueue[Compiler] = SimpleQueue()
-    for helper in helpers:
-        idle.put(helper)
+def compile_ahead(batches: Sequence[Sequence[KernelSpec]], target: str, on_batch: Callable[[], object]) -> None:
+    """Fill the disk cache with several processes. Errors wait for the real use, and Ctrl-C for the batches in hand."""
 
-    def work(specs: Sequence[KernelSpec]) -> None:
-        own = idle.get()
-        with suppress(CompileError):
-            for spec in specs:
-                if not stop.is_set():
-                    own.binary(spec, target)
-        idle.put(own)
+    def work(taken: Iterator[Sequence[KernelSpec]]) -> None:
+        own = Compiler()
+        try:
+            for specs in taken:
+                with suppress(CompileError):
+                    for spec in specs:
+                        own.binary(spec, target)
+        finally:
+            own.stop()
 
-    with ExitStack() as stack:
-        for helper in helpers:
-            stack.callback(helper.stop)
-        pool = stack.enter_context(started_pool(count, "batchgemm-compile"))  # its end waits for the kernels in hand
-        stack.callback(stop.set)
-        yield from pool.map(work, batches)
+    share_out(work, batches, min(len(os.sched_getaffinity(0)), _MOST_PROCESSES), on_batch)
 
 
 compiler = Compiler()

@@ -1,62 +1,11 @@
 """Ctrl-C at the worst moments. Nothing of a call may run on after it has raised."""
 
-import threading
 from unittest.mock import Mock
 
-import numpy as np
 import pytest
 
 import batchgemm as bg
-from batchgemm.arrays.lanes import Lane
 from batchgemm.backends.plugin import PluginContext
-from batchgemm.pieces import placement, streaming
-from batchgemm_kernels.targets.compiler import Compiler, compile_ahead
-
-WHILE = 0.5  # seconds in which a stray thread would show itself
-
-
-@pytest.fixture
-def busy_after_interrupted_start(monkeypatch):
-    """Interrupts `call` as its first thread starts. Tells whether `owner.method` is running or runs afterwards."""
-
-    def run(call, owner, method):
-        entered, raised, late = threading.Event(), threading.Event(), []
-        start, started = threading.Thread.start, []
-
-        def slow(*_):
-            entered.set()
-            late.append(raised.wait(2 * WHILE))
-
-        def interrupted_start(thread):
-            start(thread)
-            started.append(thread)
-            entered.wait(WHILE)
-            raise KeyboardInterrupt
-
-        with monkeypatch.context() as patch:
-            patch.setattr(owner, method, slow)
-            patch.setattr(threading.Thread, "start", interrupted_start)
-            with pytest.raises(KeyboardInterrupt):
-                call()
-            raised.set()
-            (thread,) = started
-            thread.join(30)
-        assert not thread.is_alive()
-        return any(late)
-
-    return run
-
-
-def test_as_a_lane_starts(host, monkeypatch, busy_after_interrupted_start):
-    monkeypatch.setattr(placement, "IN_PLACE", ())
-    monkeypatch.setattr(streaming, "PIECE_SIZE", 900)
-    a, out = np.ones((100, 3, 3)), np.zeros((100, 3, 3))
-    assert (bg.matmul(a, a, device="cpu") == 3).all()
-    assert not busy_after_interrupted_start(lambda: bg.matmul(a, a, out=out, device="cpu"), Lane, "receive")
-
-
-def test_as_a_compiling_thread_starts(busy_after_interrupted_start):
-    assert not busy_after_interrupted_start(lambda: list(compile_ahead([[None]] * 4, "spirv")), Compiler, "binary")
 
 
 @pytest.mark.parametrize("library", ["numpy", "dpnp"])
@@ -85,3 +34,26 @@ def test_as_a_kernel_is_launched_beside_a_sycl_plugin():
     with pytest.raises(KeyboardInterrupt):
         PluginContext(native).launch(None, 1, 1, b"", [Mock(queue=None)])
     native.finish.assert_called_once_with(native.own_queue)
+
+
+@pytest.mark.parametrize(("library", "is_streamed"), [("numpy", False), ("dpnp", False), ("numpy", True)])
+def test_at_any_moment_of_a_call(host, run_python, library, is_streamed):
+    script = f"""
+        import contextlib, signal, time, numpy as np, batchgemm as bg, {library} as xp
+        from batchgemm.pieces import placement, streaming
+        from batchgemm.planning import execution
+        execution.HOT_CYCLES = 0  # no kernel is built half-way
+        placement.IN_PLACE, streaming.PIECE_SIZE = (), 4 << 20
+        a = xp.ones((2500, 64, 64), dtype="float32", device="cpu")  # freeing a result of this size unmaps it
+        product = lambda: bg.matmul(a, a, device="cpu" if {is_streamed} else None)
+        assert all((product() == 64).all() for _ in range(10))
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        for delay in np.geomspace(1e-5, 2e-3, 100):
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, delay)
+                product()
+                time.sleep(1)
+            time.sleep(0.02)
+        print(bool((product() == 64).all()))
+    """
+    assert run_python(script).split()[-1] == "True"

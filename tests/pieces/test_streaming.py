@@ -2,7 +2,6 @@
 
 import os
 import signal
-import threading
 
 import numpy as np
 import pytest
@@ -149,19 +148,19 @@ def test_the_device_holds_only_pieces_and_a_shared_operand_goes_once_to_each_lan
 
 
 def test_ctrl_c_stops_the_lanes(device, monkeypatch):
-    received, receive = [], Lane.receive
+    begun, ended, receive = [], [], Lane.receive
 
     def interrupting(lane, *arguments):
-        received.append(own := object())
-        if received[500:501] == [own]:  # by now the caller only waits
+        begun.append(own := object())
+        if own is begun[0]:
             os.kill(os.getpid(), signal.SIGINT)
         receive(lane, *arguments)
+        ended.append(own)
 
     monkeypatch.setattr(Lane, "receive", interrupting)
     with pytest.raises(KeyboardInterrupt):
         bg.matmul(whole(60_000, 3, 4), B[0], device=device)
-    assert not [thread for thread in threading.enumerate() if thread.name.startswith("batchgemm-lane")]
-    assert len(received) < 5000  # of 10,000
+    assert len(ended) == len(begun) < 5000  # of 10,000
 
 
 def test_a_result_that_the_host_cannot_hold(device):
