@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import math
 import mmap
-import threading
 from functools import lru_cache
 from typing import Any
 
@@ -17,6 +16,7 @@ import numpy as np
 from ..backends.base import Context
 from ..backends.opencl_runtime import fork_guard
 from ..backends.sycl import context_of
+from ..backends.waiting import turn_to_wait
 from .bfloat16 import BFloat16
 from .operand import CACHE_LINE, ArrayKind, Form, Operand, alignment, dtype_named, new_operand
 
@@ -29,7 +29,6 @@ _USM = {
 }
 _madvise = ctypes.CDLL(None).madvise
 _madvise.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
-_copying = threading.Lock()  # the CPU runtime can deadlock when many threads are in a blocking copy at once
 
 
 @lru_cache(4096)
@@ -83,13 +82,20 @@ class TensorArrays(ArrayKind):
         return self._wrap(dpnp.tensor.permute_dims(self._tensor(array), axes))
 
     def download(self, array: Any) -> np.ndarray[Any, Any]:
-        array.sycl_queue.wait()
-        with _copying:
+        with turn_to_wait(array.sycl_queue):
+            array.sycl_queue.wait()
             return np.asarray(dpnp.tensor.asnumpy(self._tensor(array)))
 
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
-        with _copying:
+        with turn_to_wait(peer.queue):
             return self._wrap(dpnp.tensor.asarray(values, usm_type=peer.array.usm_type, sycl_queue=peer.queue))
+
+    def copy(self, to: Any, source: Any) -> bool:
+        with turn_to_wait(to.sycl_queue):
+            to[...] = source
+            if to.sycl_device.is_cpu:
+                to.sycl_queue.wait()  # the copy leaves a host task, which would wait out of turn
+        return True
 
 
 class DpnpArrays(TensorArrays):

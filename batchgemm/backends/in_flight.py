@@ -14,10 +14,19 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
+from .waiting import Turn
+
 MOST_LAUNCHES = 64
 MOST_BYTES = 1 << 30
 _FEW_LAUNCHES, _FEW_BYTES = 32, 1 << 20
 _SWEEP_INTERVAL = 0.05  # seconds
+_Launch = tuple[Any, Turn, object, int]  # the arguments of `hold`
+
+
+def _wait(launch: _Launch) -> None:
+    event, turn, _, _ = launch
+    with turn:
+        event.wait()
 
 
 class InFlight:
@@ -30,22 +39,22 @@ class InFlight:
     def _reset(self) -> None:
         # After a fork the parent's entries are leaked: freeing them would call a driver that no longer runs.
         self._inherited = vars(self).copy()
-        self._launches: deque[tuple[Any, object, int]] = deque()
+        self._launches: deque[_Launch] = deque()
         self._bytes = 0
         self._lock = threading.RLock()
         self._sweeping = False
 
-    def hold(self, event: Any, operands: object, size: int) -> None:
+    def hold(self, event: Any, turn: Turn, operands: object, size: int) -> None:
         """Hold `operands`, of `size` bytes, until `event`. A caller that runs far ahead of the device waits here."""
         with self._lock:
-            self._launches.append((event, operands, size))
+            self._launches.append((event, turn, operands, size))
             self._bytes += size
             count = len(self._launches)
-            oldest = self._launches[0][0] if count > MOST_LAUNCHES or (count > 2 and self._bytes > MOST_BYTES) else None
+            oldest = self._launches[0] if count > MOST_LAUNCHES or (count > 2 and self._bytes > MOST_BYTES) else None
             if not self._sweeping:
                 self._start_sweeper()
         if oldest is not None:
-            oldest.wait()
+            _wait(oldest)
 
     def make_room(self) -> None:
         """Call it before a launch: freeing memory is slow while a kernel runs, and faster in bulk than one by one."""
@@ -55,7 +64,7 @@ class InFlight:
     def _release_finished(self) -> None:
         with self._lock:
             while self._launches and self._is_complete(self._launches[0][0]):
-                self._bytes -= self._launches.popleft()[2]
+                self._bytes -= self._launches.popleft()[3]
 
     def _start_sweeper(self) -> None:
         _thread.start_new_thread(self._sweep, ())  # Thread.start waits, and Ctrl-C in that wait can break its lock
@@ -74,5 +83,5 @@ class InFlight:
     def _drain(self) -> None:
         with self._lock:
             while self._launches:
-                self._launches[0][0].wait()
+                _wait(self._launches[0])
                 self._release_finished()

@@ -25,6 +25,7 @@ from .base import Bytes, Context, Device, RefusedError
 from .in_flight import InFlight
 from .opencl_runtime import fork_guard, no_cpu_device_advice
 from .plugin import PluginContext
+from .waiting import turn_to_wait
 
 if TYPE_CHECKING:
     from ..arrays.operand import Operand
@@ -92,20 +93,24 @@ class _Memory:
             self._usm = dpctl.memory.MemoryUSMDevice(max(size, 1), queue=queue)
         except dpctl.memory.USMAllocationError:
             raise MemoryError from None
-        self.address, self._size = self._usm._pointer, size
+        self.address, self._size, self._turn = self._usm._pointer, size, turn_to_wait(queue)
 
     def write(self, data: bytes) -> None:
         if data:
-            self._usm.copy_from_host(bytearray(data))
+            with self._turn:
+                self._usm.copy_from_host(bytearray(data))
 
     def read(self) -> bytes:
-        return bytes(self._usm.tobytes()[: self._size])
+        with self._turn:
+            return bytes(self._usm.tobytes()[: self._size])
 
     def send(self, pinned: Bytes) -> None:
-        self._usm.sycl_queue.memcpy_async(self._usm, pinned, pinned.size).wait()
+        with self._turn:
+            self._usm.sycl_queue.memcpy_async(self._usm, pinned, pinned.size).wait()
 
     def receive(self, pinned: Bytes) -> None:
-        self._usm.sycl_queue.memcpy_async(pinned, self._usm, pinned.size).wait()
+        with self._turn:
+            self._usm.sycl_queue.memcpy_async(pinned, self._usm, pinned.size).wait()
 
 
 class SyclContext:
@@ -116,6 +121,7 @@ class SyclContext:
         if queue.backend not in _TAKE_SPIRV:
             raise ValueError(f"batchgemm cannot run on {self.device}: its SYCL back end does not take SPIR-V")
         self.queue = dpctl.SyclQueue(queue.sycl_context, queue.sycl_device)  # for builds, and for host arrays
+        self._turn = turn_to_wait(queue)
         self.load = lru_cache(LOADED_KERNELS)(self._build_in_turn)  # a loaded kernel waits for no other's build
         self._just_built, self._building = lru_cache(8)(self._build), threading.Lock()
         with _first_calls:
@@ -143,16 +149,25 @@ class SyclContext:
 
     def finish(self, queue: Any) -> None:
         if queue is not None:
-            queue.wait()
+            with self._turn:
+                queue.wait()
+
+    def _finish_despite_ctrl_c(self, queue: dpctl.SyclQueue) -> None:
+        """Unlike the driver's wait, that for a turn can be interrupted."""
+        while True:
+            with suppress(KeyboardInterrupt):
+                return self.finish(queue)
 
     def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:
         arguments, items, queue = [dpctl.RawKernelArg(record)], [groups * group_size], operands[0].queue
         if queue is None:  # its owner may read the result at once
             operands[0].kind.await_own_work(operands[0])
             try:
-                self.queue.submit_async(kernel, arguments, items, [group_size]).wait()
+                event = self.queue.submit_async(kernel, arguments, items, [group_size])
+                with self._turn:
+                    event.wait()
             except BaseException:  # Ctrl-C must not free memory under the kernel, and may have lost us its event
-                self.queue.wait()
+                self._finish_despite_ctrl_c(self.queue)
                 raise
             return
         _in_flight.make_room()
@@ -168,9 +183,9 @@ class SyclContext:
             event = queue.submit_async(kernel, arguments, items, [group_size], earlier)
             for order in orders:
                 order.add_event_pair(event, event)
-            _in_flight.hold(event, (kernel, operands), size)
+            _in_flight.hold(event, self._turn, (kernel, operands), size)
         except BaseException:
-            queue.wait()
+            self._finish_despite_ctrl_c(queue)
             raise
 
 

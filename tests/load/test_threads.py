@@ -12,14 +12,15 @@ EIGHT_THREADS = """
     {set_up}
     steps = np.eye(6) + np.eye(6, k=-1)  # the Cholesky factor of its own Gram matrix, exactly
     shared, start = array(np.tile(steps, (50, 1, 1)), 0), threading.Barrier(8)
+    scales = [array(np.tile(2.0**index * np.eye(6), (50, 1, 1)), index) for index in range(8)]
     finish()
 
     def work(index):
         start.wait()
         with own_stream(index):
-            scale, results = array(np.tile(2.0**index * np.eye(6), (50, 1, 1)), index), []
+            results = []
             for _ in range(150):
-                lower = bg.matmul(scale, shared)
+                lower = bg.matmul(scales[index], shared)
                 results.append(bg.linalg.cholesky(bg.gemm(lower, lower, trans_b="T"), lower=True))
             finish()
         return results
@@ -28,16 +29,13 @@ EIGHT_THREADS = """
         found = list(pool.map(work, range(8)))
     print(sum((host(each) == 2**index * steps).all() for index, own in enumerate(found) for each in own))
 """
-# Even threads share a queue, and each odd one has its own.
+# Even threads share a queue, and each odd one has its own. None waits through dpnp, which is unsafe on the CPU device.
 DPNP = """
     import contextlib, dpctl, dpnp
     first = dpctl.SyclQueue("{device}")
     queues = [dpctl.SyclQueue(first.sycl_context, first.sycl_device) if index % 2 else first for index in range(8)]
-    copying, host, finish, own_stream = threading.Lock(), dpnp.asnumpy, first.wait, contextlib.nullcontext
-
-    def array(values, index):
-        with copying:
-            return dpnp.asarray(values, dtype="float32", sycl_queue=queues[index])
+    array = lambda x, index: dpnp.asarray(x, dtype="float32", sycl_queue=queues[index])
+    host, finish, own_stream = dpnp.asnumpy, int, contextlib.nullcontext
 """
 NUMPY = """
     import contextlib
