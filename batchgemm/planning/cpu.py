@@ -38,6 +38,7 @@ from .problem import Layout, Problem
 _GROUPS_PER_CORE = 8
 _LEAST_GROUP_CYCLES = 40_000  # waking another thread for less does not pay
 _FIRST_CACHE_SIZE = 32 << 10
+_MOST_LANES = 16  # of a SPIR-V vector
 
 
 def member_cycles(problem: Problem, device: Device) -> float:
@@ -53,6 +54,7 @@ def cpu_launch(problem: Problem, device: Device, specialise: bool, options: Opti
             'kernel="wide_tile" does.'
         )
     length = vector_unit(device.vector_size).vector_size // problem.types.accumulator.size
+    length = min(length, _MOST_LANES // problem.types.out.parts)  # matmul may cast real sums to a complex out
     choices, lead = (problem, problem.transposed()), LEAST_LEAD if options.prefetch is None else options.prefetch << 10
     for each in sorted(choices, key=lambda choice: choice.n):
         if _suits_dot(each, length):

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import batchgemm as bg
 from batchgemm.arrays.numpy_arrays import NUMPY
 from batchgemm.arrays.operand import Form, row_major_strides
 from batchgemm.planning.cpu import cpu_launch
@@ -39,6 +40,15 @@ def test_the_other_vector_units_with_many_cores(host, monkeypatch, unit, dtype):
         check_gemm(host, dtype, size, ops, alpha, beta, batch=17 if max(size) < 100 else 1)
     for size in (13, 61, 19), (150, 200, 90):
         check_gemm(host, dtype, size, "NC", alpha, beta, batch=1, call=planned)
+
+
+@pytest.mark.parametrize("size", [(2, 2, 2), (9, 1, 70), (17, 33, 18)], ids=["lanes", "dot", "tile"])
+def test_real_sums_into_a_complex_out_with_the_widest_vectors(host, monkeypatch, size):
+    """SPIR-V has no vector of 32 floats."""
+    monkeypatch.setattr(CONTEXT, "device", dataclasses.replace(CONTEXT.device, vector_size=64))
+    (m, n, k), random = size, np.random.default_rng(0)
+    a, b = (random.integers(-9, 9, shape).astype("float32") for shape in ((19, m, k), (19, k, n)))
+    np.testing.assert_array_equal(bg.matmul(a, b, out=np.ones((19, m, n), "complex64")), a @ b)
 
 
 sizes = st.one_of(st.integers(1, 70), st.integers(1, 3000), st.integers(1, 10**6))
