@@ -149,7 +149,8 @@ def resolve_types(request: Request) -> Types:
     if not np.can_cast(_as_numpys(result), _as_numpys(out), "same_kind"):
         raise TypeError(f"{routine}: the result is {result}, which cannot be stored in {target} of type {out}")
     if routine != "matmul":
-        result = _promoted(result, out)  # a wider out gets the wider sums
+        wider = _promoted(result, out)  # a wider out gets the wider sums
+        result = result if (wider.kind, out.kind) == ("f", "i") else wider  # no integer is wider than uint64
         if result.kind == "b":
             raise TypeError(f"{routine}: a and b are bool. Use matmul for a logical product, or an integer out_dtype.")
     stored = SCALARS[out.name]

@@ -75,6 +75,24 @@ def test_gemm_sums_in_the_wider_out_dtype(xp):
     )
 
 
+@pytest.mark.parametrize("dtype", ["int8", "int64"])
+def test_gemm_wraps_uint64_sums_into_a_signed_out(xp, dtype):
+    a = np.random.default_rng(0).integers(0, 2**64, (3, 9, 9), "uint64")
+    result = bg.gemm(xp.array(a), xp.array(a), out_dtype=dtype)
+    np.testing.assert_array_equal(xp.host(result), (a @ a).astype(dtype), strict=True)
+
+
+def test_an_integer_out_never_gets_real_sums(host):
+    integers = [name for name, scalar in SCALARS.items() if scalar.kind in "iu"]
+    for routine, given, out in itertools.product(("gemm", "matmul"), integers, map(np.dtype, integers)):
+        if np.can_cast(given, out, "same_kind"):
+            a, b, _, _ = read_operands(routine, np.ones((1, 1), given), np.ones((1, 1), given), None, None)
+            request = Request(
+                routine, a.context, a.form, b.form, None, None, "N", "N", factor_kind(1), factor_kind(0), out, None
+            )
+            assert resolve_types(request).result.is_integral
+
+
 def test_a_factor_raises_the_kind_but_not_the_width(xp):
     a = xp.array(np.ones((9, 9), "float32"))
     assert bg.gemm(a, a, alpha=np.float64(0.5)).dtype == "float32"
