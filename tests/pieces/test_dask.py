@@ -99,7 +99,9 @@ def test_chunks_on_a_device_stay_there_and_numpy_operands_join_them(xp):
         assert type(chunk) is type(xp.array(A))
         return xp.host(chunk)
 
-    assert_same(found.map_blocks(on_host, meta=np.empty((0,) * 3)), np.linalg.svdvals(A @ B))
+    lazy = found.map_blocks(on_host, meta=np.empty((0,) * 3))
+    # This test's own copies wait through dpnp, which threads must not do on the CPU device.
+    assert_same(lazy.compute(scheduler="synchronous"), np.linalg.svdvals(A @ B))
 
 
 def test_chunks_stream_through_a_device(xp, monkeypatch):
