@@ -120,7 +120,9 @@ class SyclContext:
         self.device = _describe(queue.sycl_device)
         if queue.backend not in _TAKE_SPIRV:
             raise ValueError(f"batchgemm cannot run on {self.device}: its SYCL back end does not take SPIR-V")
-        self.queue = dpctl.SyclQueue(queue.sycl_context, queue.sycl_device)  # for builds, and for host arrays
+        # For builds and host arrays. On a CPU it is dpnp's default: with a second, its host tasks could deadlock.
+        place = queue.sycl_context, queue.sycl_device
+        self.queue = dpctl.get_device_cached_queue(place) if self.device.kind == "cpu" else dpctl.SyclQueue(*place)
         self._turn = turn_to_wait(queue)
         self.load = lru_cache(LOADED_KERNELS)(self._build_in_turn)  # a loaded kernel waits for no other's build
         self._just_built, self._building = lru_cache(8)(self._build), threading.Lock()

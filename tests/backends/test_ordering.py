@@ -36,9 +36,10 @@ def test_our_own_calls_are_in_order(full):
     assert (c.asnumpy() == 50 * 32).all()
 
 
-def test_operands_on_two_queues_of_one_context(full):
-    a = full(0)
-    other = dpctl.SyclQueue(a.sycl_context, a.sycl_device)
+def test_operands_on_two_queues_of_one_context(sycl):
+    # dpnp's own work on two out-of-order queues can deadlock the CPU runtime.
+    first, other = (dpctl.SyclQueue(sycl.device, property="in_order") for _ in range(2))
+    a = dpnp.zeros(SHAPE, dtype="float32", sycl_queue=first)
     b, out = dpnp.zeros_like(a, sycl_queue=other), dpnp.zeros_like(a, sycl_queue=other)
     for step in range(1, 11):
         a += 1

@@ -75,6 +75,10 @@ def test_an_out_that_overlaps_leaves_no_host_task(context):
     assert all(event.execution_status == dpctl.event_status_type.complete for event in events)
 
 
+def test_numpy_arrays_bring_no_second_queue(context):
+    assert context.queue == dpnp.empty(1, device="cpu").sycl_queue
+
+
 def test_ctrl_c_again_and_again_frees_nothing_under_a_kernel(context, monkeypatch):
     interrupts = [KeyboardInterrupt] * 3
 
@@ -105,6 +109,7 @@ def test_sixteen_threads_that_do_nothing_but_wait(host, run_python):
         from batchgemm.backends.sycl import SyclContext
         faulthandler.dump_traceback_later(200, exit=True)
         contexts = [SyclContext(dpctl.SyclQueue("cpu")) for _ in range(2)]
+        contexts[1].queue = dpctl.SyclQueue("cpu")
 
         def work(index):
             context = contexts[index % 2]
