@@ -9,6 +9,8 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, cast
 
+import numpy as np
+
 from batchgemm_kernels.gemm.arguments import BATCH_AXES
 from batchgemm_kernels.targets.compiler import CompileError
 
@@ -175,8 +177,9 @@ class Execution:
 
     def factor_bits(self, alpha: Number, beta: Number) -> bytes:
         routine, accumulator = self.request.routine, self.problem.types.accumulator
-        alpha = alpha if self.problem.k else 0  # an empty sum stays zero, even times infinity
         alpha, beta = -alpha if self._negated[0] else alpha, -beta if self._negated[1] else beta
+        if not self.problem.k:  # an empty sum stays zero, even times infinity
+            alpha = -0.0 if self.problem.reads_c else 0  # only -0 adds to c without changing a zero's sign
         return factor_bits(routine, "alpha", alpha, accumulator) + factor_bits(routine, "beta", beta, accumulator)
 
     def copier(self, source: Form | None) -> Execution:
@@ -184,6 +187,10 @@ class Execution:
         request, beta = self.request, factor_kind(int(source is not None))
         out, fusion = request.out or self._new_form, Fusion(sum_over=request.fusion.sum_over)
         changes: dict[str, Any] = {"c": source, "out": out, "alpha": factor_kind(0), "beta": beta, "options": None}
+        for name, form in ("a", request.a), ("b", request.b):
+            # They are not read, but would promote the copy: uint64 beside a signed type gives float64.
+            if form.dtype.kind in "iu" and out.dtype.kind not in "bu" and not np.can_cast(form.dtype, out.dtype):
+                changes[name] = form._replace(dtype=dtype_named("bool"))
         return execution_for(request._replace(fusion=fusion, **changes))
 
     def run(

@@ -114,3 +114,20 @@ def test_bad_input_is_refused_before_anything_is_written(host, a, b, arguments, 
 def test_an_empty_sum_stays_zero_times_infinity():
     (result,) = bg.grouped_gemm([np.ones((3, 0))], [np.ones((0, 2))], alpha=np.inf)
     assert np.array_equal(result, np.zeros((3, 2)))
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_the_padding_of_an_overlapping_out_keeps_its_bits(xp, dtype):
+    given = np.resize(np.array([-0.0, 0.0, -np.inf, 3]), (2, 4, 8)).astype(np.finfo(dtype).dtype).view(dtype)[..., :4]
+    given[:, :2, :2] = 1
+    expected, both = given.copy(), xp.array(given)
+    expected[:, :2, :2] = 2
+    bg.grouped_gemm(both, both, sizes=[[2, 2, 2]] * 2, out=both)
+    assert xp.host(both).tobytes() == expected.tobytes()
+
+
+def test_padded_uint64_members_wrap_into_a_signed_result(xp):
+    a = xp.array(np.full((1, 3, 3), 2**64 - 1, "uint64"))
+    out = a.view("int64")
+    bg.grouped_gemm(a, a, sizes=[[2, 2, 2]], out=out)
+    np.testing.assert_array_equal(xp.host(out), [[[2, 2, -1], [2, 2, -1], [-1, -1, -1]]])

@@ -91,3 +91,11 @@ def test_a_long_float32_sum_does_not_stall(host):
     k = 2**24 + 2**20  # one running sum of ones stops at 2^24
     a = np.broadcast_to(np.float32(1), (1, k))
     assert bg.matmul(a, a.T) == k
+
+
+@pytest.mark.parametrize(("k", "alpha"), [(0, 1), (5, 0)])
+@pytest.mark.parametrize("n", [2, 19])
+def test_without_a_product_c_keeps_the_signs_of_its_zeros(xp, gemm, ones, n, k, alpha):
+    c = np.resize(np.array([-0.0, 0.0, -1], "float32"), (40, n, n))
+    assert gemm(ones(40, n, k), ones(40, k, n), xp.array(c), alpha=alpha, beta=1).tobytes() == c.tobytes()
+    assert not np.signbit(gemm(ones(40, n, k), ones(40, k, n), alpha=-alpha)).any()
