@@ -1,5 +1,7 @@
 import pytest
 
+from tests.kernels.outside_tools import only_the_tools_that_are_marked  # noqa: F401
+
 
 @pytest.fixture
 def cpu_assembly(host, run_python, tmp_path):

@@ -12,9 +12,8 @@ from batchgemm.backends.base import Device
 from batchgemm.planning.offline import dense_execution, offline_execution
 from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.listings import listing
+from tests.kernels.outside_tools import needs_iga64, needs_ocloc, needs_ptxas
 from tests.kernels.test_amdgpu import needs_the_back_end
-from tests.kernels.test_intel import needs_ocloc
-from tests.kernels.test_ptx import needs_ptxas
 
 PRODUCTS = {
     "tiny": ("complex64", (8, 8, 8), "NN"),
@@ -41,7 +40,12 @@ BUDGETS = [
     ("gfx1100", "half", 128, 0, 16, "v_wmma_f32_16x16x16_bf16 global_load_b128"),
     ("gfx1201", "half", 96, 0, 16, "v_wmma_f32_16x16x16_bf16 global_load_b128"),
 ]
-NEEDS = {"sm": needs_ptxas, "gf": needs_the_back_end, "dg": needs_ocloc, "pv": needs_ocloc}
+NEEDS = {
+    "sm": needs_ptxas,
+    "gf": needs_the_back_end,
+    "dg": [needs_ocloc, needs_iga64],
+    "pv": [needs_ocloc, needs_iga64],
+}
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,6 @@
 """With no Intel GPU: its rows go through Intel's own compiler, and cooperative matrices through SPIRV-Tools."""
 
 import re
-import shutil
 import subprocess
 
 import pytest
@@ -15,12 +14,9 @@ from batchgemm_kernels.mma.ops import OPS
 from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.listings import listing
 from batchgemm_kernels.targets.spirv_words import assembled, parsed
+from tests.kernels.outside_tools import needs_iga64, needs_ocloc, needs_spirv_val_of_2024
 from tests.sampling import every
 
-needs_ocloc = pytest.mark.skipif(
-    not (shutil.which("ocloc") and shutil.which("iga64")),
-    reason="needs ocloc and iga64 (intel-opencl-icd, libigc-tools)",
-)
 FLOAT64_CAPABILITY, MATRIX_MAD = [17, 10], 4459
 
 
@@ -32,6 +28,7 @@ def is_distinct(target, check):
 
 
 @needs_ocloc
+@needs_iga64
 @pytest.mark.parametrize(
     ("target", "check"),
     [
@@ -58,12 +55,7 @@ def cooperative_module(op):
     return compiler.binary(execution.launch(False).spec, target)
 
 
-def validator_knows_cooperative_matrices():
-    version = shutil.which("spirv-val") and subprocess.run(["spirv-val", "--version"], capture_output=True).stdout
-    return bool(version) and int(re.search(rb"20\d\d", version)[0]) >= 2024
-
-
-@pytest.mark.skipif(not validator_knows_cooperative_matrices(), reason="needs spirv-val of 2024 or later")
+@needs_spirv_val_of_2024
 @pytest.mark.parametrize("op", [op for op in OPS if op.is_cooperative], ids=lambda op: op.name)
 def test_a_cooperative_module_is_valid(op):
     binary = cooperative_module(op)
@@ -83,6 +75,7 @@ def test_the_cpu_runtime_makes_amx_instructions_of_it(cpu_assembly, op):
 
 
 @needs_ocloc
+@needs_iga64
 def test_the_compile_command(capsys, monkeypatch):
     command = ["compile", "--target", "pvc", "--dtype", "bfloat16", "--shape", "32,32,32"]
     assert cli.main(command) == 0

@@ -11,7 +11,8 @@ from batchgemm_kernels.architectures import names_of
 from batchgemm_kernels.gemm.mma_table import PRESETS
 from batchgemm_kernels.scalars import SCALARS
 from batchgemm_kernels.targets.compiler import compiler
-from batchgemm_kernels.targets.listings import find_ptxas, nvidia_listing
+from batchgemm_kernels.targets.listings import nvidia_listing
+from tests.kernels.outside_tools import needs_ptxas
 from tests.reference import OP_PAIRS
 from tests.sampling import every
 
@@ -20,7 +21,6 @@ MATRIX = {
     "complex128": "m16n8k8.row.col.f64",
     "bfloat16": "m16n8k16.row.col.f32.bf16",
 }
-needs_ptxas = pytest.mark.skipif(find_ptxas() is None, reason="needs ptxas (pip: nvidia-cuda-nvcc)")
 
 
 def ptx_of(target, dtype, shape, specialise=True, **options):
@@ -94,10 +94,18 @@ def test_a_row_cut_to_a_long_vector():
     assert offline_execution("sm_70", "bfloat16", (1, 257, 1)).launch(True).unroll[1] >= 257
 
 
+@needs_ptxas
 def test_the_compile_command(capsys):
     assert cli.main(["compile", "--target", "sm_90", "--dtype", "float64", "--shape", "64,64,64"]) == 0
     output = capsys.readouterr().out
     assert all(part in output for part in (".entry", "mma.sync.aligned.m16n8k8", "bytes of local memory", "registers"))
+
+
+def test_the_compile_command_without_ptxas(capsys, monkeypatch):
+    monkeypatch.setattr("batchgemm_kernels.targets.listings.find_ptxas", lambda: None)
+    assert cli.main(["compile", "--target", "sm_90", "--dtype", "float64", "--shape", "64,64,64"]) == 0
+    output = capsys.readouterr().out
+    assert all(part in output for part in ("mma.sync.aligned.m16n8k8", "Registers and spills need a ptxas"))
     with pytest.raises(SystemExit):
         cli.main(["compile", "--target", "sm_90", "--dtype", "float64", "--shape", "64,0"])
     assert "expected M,N,K" in capsys.readouterr().err

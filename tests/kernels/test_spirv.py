@@ -1,6 +1,5 @@
 """What the binaries hold, read with SPIRV-Tools."""
 
-import shutil
 import subprocess
 
 import numpy as np
@@ -8,11 +7,9 @@ import pytest
 
 import batchgemm as bg
 from batchgemm_kernels.targets.compiler import compiler
+from tests.kernels.outside_tools import needs_spirv_dis, needs_spirv_val
 
-pytestmark = [
-    pytest.mark.skipif(not shutil.which("spirv-val"), reason="needs spirv-val and spirv-dis (spirv-tools)"),
-    pytest.mark.usefixtures("host"),
-]
+pytestmark = [needs_spirv_val, needs_spirv_dis, pytest.mark.usefixtures("host")]
 
 
 def disassemble(dtype, shape, specialise, **arguments):

@@ -13,9 +13,15 @@ from batchgemm.planning.offline import offline_device
 from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.listings import listing
 from batchgemm_kernels.targets.spirv_words import parsed
+from tests.kernels.outside_tools import (
+    needs_iga64,
+    needs_ocloc,
+    needs_ptxas,
+    needs_spirv_val,
+    only_the_tools_that_are_marked,  # noqa: F401
+)
 from tests.kernels.test_amdgpu import needs_the_back_end
-from tests.kernels.test_intel import FLOAT64_CAPABILITY, needs_ocloc
-from tests.kernels.test_ptx import needs_ptxas
+from tests.kernels.test_intel import FLOAT64_CAPABILITY
 
 
 @pytest.fixture
@@ -44,6 +50,8 @@ def test_an_nvidia_kernel_keeps_its_arrays_in_registers(spec_of, routine, n):
 
 
 @needs_ocloc
+@needs_iga64
+@needs_spirv_val
 @pytest.mark.parametrize("routine", [linalg.inv, linalg.svd])
 def test_an_intel_kernel_is_valid_and_without_float64(spec_of, routine):
     spec = spec_of("dg2", routine, 24, "complex64", is_own=True)

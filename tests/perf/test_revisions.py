@@ -17,6 +17,8 @@ CASE = ["--shape", "4,4,4", "--batch", "8", "--dtype", "float32", "--device", "c
 
 @pytest.fixture
 def checkout(host, tmp_path, monkeypatch):
+    if not (shutil.which("git") and shutil.which("tar")):
+        pytest.skip("needs git and tar")
     for package, name in (batchgemm, "batchgemm"), (batchgemm_kernels, "kernels"):
         shutil.copytree(package.__path__[0], tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
     for command in "init -q", "add .", "-c user.name=test -c user.email=test@example.com commit -qm Start":
