@@ -1,27 +1,24 @@
-"""Runs cases on one device beside its peers, and prints their tables."""
+"""Times cases on one device beside its peers, and records them in a run."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import datetime, timezone
-from typing import Any
 
 import numpy as np
-from rich.console import Console
 
 import batchgemm
-from batchgemm.terminal import progress_bar
+from batchgemm.terminal import tracked
 
-from . import provenance
-from .linalg import bench_linalg
+from . import linalg, provenance, timing
+from .linalg_cases import LinalgCase
 from .machine import Machine
-from .saved import Rounds, Sample, SavedCase, SavedRun
+from .saved import Sample, SavedCase, SavedRun
 from .selection import Chosen
 from .subjects import subject
 from .suites import Case
-from .tables import case_table, summary_table
-from .timing import measure
 
-PASSES, _SAMPLES = 10, 5
+_SAMPLES = 5  # in a pass
 
 
 def machine_for(on_a_gpu: bool) -> Machine:
@@ -37,24 +34,29 @@ def machine_for(on_a_gpu: bool) -> Machine:
     return CpuMachine()
 
 
-def bench(machine: Machine, suite: str, chosen: list[Chosen], is_whole: bool, console: Console) -> list[Rounds]:
-    cases: list[Any] = [each.case for each in chosen]
-    if suite == "linalg":
-        return bench_linalg(machine, cases, console)
-    batch = chosen[0].given_batch
-    size = f"{batch} members" if batch else f"{machine.working_set >> 20} MiB of operands"
-    console.print(f"{machine.title}; {size} in each case")
-    with progress_bar(console) as progress:
-        timing = progress.track(cases, description="timing")
-        measurements = [measure(case, machine, 3 if suite == "quick" else 5, batch) for case in timing]
-    console.print(case_table(measurements, machine.peers))
-    if suite != "own":
-        console.print(summary_table(machine.summary(measurements, thorough=suite == "full" and is_whole)))
-    console.print("Every result was checked against a float64 or complex128 reference.")
-    return [each.for_a_member() for each in measurements]
+def new_run(machine: Machine, suite: str) -> SavedRun:
+    """It has no cases yet, and counts as stopped until its last pass."""
+    return SavedRun(
+        datetime.now(timezone.utc).isoformat(timespec="seconds"),
+        suite,
+        {name: str(getattr(machine.device, name)) for name in ("name", "id", "kind", "compute_units", "target")},
+        provenance.versions(*provenance.PEERS),
+        provenance.commit(),
+        cases=[],
+        stopped=True,
+    )
 
 
-def _one_pass(machine: Machine, case: Any, batch: int) -> list[Sample]:
+def _beside_peers(machine: Machine, chosen: Chosen, suite: str, bandwidth: float) -> SavedCase:
+    case, batch = chosen.case, chosen.batch(machine.working_set, machine.device.kind == "gpu")
+    if isinstance(case, LinalgCase):
+        rounds = linalg.measure(case, batch, machine, bandwidth)
+    else:
+        rounds = timing.measure(case, batch, machine, 3 if suite == "quick" else 5)
+    return SavedCase(str(chosen), case.routine, case.dtype, case.shape, batch, case.flops, case.traffic, rounds)
+
+
+def _one_pass(machine: Machine, case: Case | LinalgCase, batch: int) -> list[Sample]:
     """Each of our calls is followed at once by the probes, so that both meet the same neighbours."""
     run, like, samples = subject(case, batch, machine), Case(case.dtype, 1, 1, 1), []
     for _ in range(_SAMPLES):
@@ -64,20 +66,21 @@ def _one_pass(machine: Machine, case: Any, batch: int) -> list[Sample]:
     return samples
 
 
-def recorded(machine: Machine, suite: str, chosen: list[Chosen], rounds: list[Rounds], console: Console) -> SavedRun:
-    """A pass visits every case with new arrays, so that neither a busy spell nor an unlucky page decides one."""
-    device, cases = machine.device, []
-    for each, own in zip(chosen, rounds, strict=True):
-        case, batch = each.case, each.batch(machine.working_set, device.kind == "gpu")
-        cases.append(SavedCase(str(each), case.routine, case.dtype, case.shape, batch, case.flops, case.traffic, own))
-    with progress_bar(console) as progress:
-        for each, saved in progress.track([*zip(chosen, cases, strict=True)] * PASSES, description="passes"):
-            saved.passes.append(_one_pass(machine, each.case, saved.batch))
-    return SavedRun(
-        datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        suite,
-        {name: str(getattr(device, name)) for name in ("name", "id", "kind", "compute_units", "target")},
-        provenance.versions(*provenance.PEERS),
-        provenance.commit(),
-        cases,
-    )
+def record(machine: Machine, chosen: list[Chosen], passes: int, run: SavedRun, save: Callable[[], None]) -> None:
+    """Fill `run`, and call `save` after each case and each pass.
+
+    A pass visits every case with new arrays, so that neither a busy spell nor an unlucky page decides one.
+    """
+    bandwidth = timing.bandwidth(machine) if any(isinstance(each.case, LinalgCase) for each in chosen) else 0
+    with tracked(chosen, "Timing cases") as steps:
+        for each in steps:
+            run.cases.append(_beside_peers(machine, each, run.suite, bandwidth))
+            save()
+    with tracked(range(passes), "Timing passes over them") as turns:
+        for _ in turns:
+            visits = [_one_pass(machine, each.case, saved.batch) for each, saved in zip(chosen, run.cases, strict=True)]
+            for saved, samples in zip(run.cases, visits, strict=True):
+                saved.passes.append(samples)
+            save()
+    run.stopped = False
+    save()

@@ -76,6 +76,8 @@ def remarks(old: SavedRun, new: SavedRun) -> list[str]:
     if moved := [name for name in old.versions if old.versions[name] != new.versions.get(name, old.versions[name])]:
         found.append("Versions: " + ", ".join(f"{x} {old.versions[x]} to {new.versions[x]}" for x in moved) + ".")
     for which, own, other in ("old", old, new), ("new", new, old):
+        if own.stopped:
+            found.append(f"The {which} run was stopped after {own.passes} passes, so the intervals are wider.")
         theirs = {case.name for case in other.cases}
         if alone := [case.name for case in own.cases if case.name not in theirs]:
             found.append(f"Not compared, and only in the {which} run: {len(alone)}, such as {alone[0]}.")

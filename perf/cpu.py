@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import statistics
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -16,17 +16,16 @@ from batchgemm.backends.sycl import host_context
 from . import cpu_overheads, libxsmm
 from .cpu_peers import contenders
 from .cpu_roofline import Roofline
+from .linalg_cpu import has_scipy
 from .machine import Contender, Row
 from .places import DpnpPlace, Run, timed
-from .saved import ROOFLINE
 from .suites import Case
-from .tables import share, times, worst_row
-from .timing import Measurement, mean_ratio
+from .tables import times
+from .timing import bandwidth
 from .workload import Workload
 
 _LEAST_WORKING_SET = 128 << 20
 _WINDOW = 0.05  # seconds
-_ARRAY_LIBRARIES = ("dpnp", "NumPy")
 
 
 def _await_idle_threads() -> None:
@@ -39,25 +38,11 @@ def _await_idle_threads() -> None:
             return
 
 
-def speed_rows(measurements: Sequence[Measurement]) -> list[Row]:
-    small, other = ([each for each in measurements if each.case.is_square_up_to(32) == kept] for kept in (True, False))
-    bandwidth = statistics.median(each.bandwidth for each in measurements) / 1e9
-    return [
-        ("n <= 32, against the faster of dpnp and NumPy", times(mean_ratio(small, *_ARRAY_LIBRARIES)), "2.5x"),
-        ("other cases, against the same", times(mean_ratio(other, *_ARRAY_LIBRARIES)), "1.25x"),
-        *worst_row("worst", measurements, _ARRAY_LIBRARIES, "0.95x"),
-        ("real types, against LIBXSMM", times(mean_ratio(measurements, "LIBXSMM")), "1.0x"),
-        (f"against the roofline ({bandwidth:.0f} GB/s)", share(mean_ratio(measurements, ROOFLINE)), "75%"),
-    ]
-
-
 class CpuMachine(DpnpPlace):
     def __init__(self) -> None:
-        self.device, has_libxsmm = host_context().device, libxsmm.library() is not None
+        self.device = host_context().device
         super().__init__(self.device.id)
         self.title = f"{self.device}, {self.device.compute_units} threads"
-        self.title += "" if has_libxsmm else "; no LIBXSMM, which needs cc and libxsmm-dev"
-        self.peers: tuple[str, ...] = (*_ARRAY_LIBRARIES, *["LIBXSMM"] * has_libxsmm)
         self.working_set = max(_LEAST_WORKING_SET, 2 * self.device.last_cache_size)
 
     @cached_property
@@ -92,8 +77,16 @@ class CpuMachine(DpnpPlace):
             samples.append(timed(run))
         return statistics.median_low(samples)
 
-    def summary(self, measurements: Sequence[Measurement], thorough: bool) -> list[Row]:
-        rows, device = speed_rows(measurements), self.device.id
+    def missing_peers(self, of_gemm: bool, of_linalg: bool) -> list[str]:
+        notes = []
+        if of_gemm and libxsmm.library() is None:
+            notes.append("LIBXSMM is left out: it needs cc and libxsmm-dev.")
+        if of_linalg and not has_scipy():
+            notes.append("SciPy is left out: it needs to be installed, in version 1.16 or later.")
+        return notes
+
+    def overheads(self, thorough: bool) -> list[Row]:
+        rows, device = [("the memory's bandwidth", f"{bandwidth(self) / 1e9:.0f} GB/s", "")], self.device.id
         for into, has_out in ("into out", True), ("new result", False):
             ours, theirs = cpu_overheads.small_call(device, has_out)
             rows.append(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
@@ -14,19 +14,16 @@ from batchgemm.backends.cuda import context_of
 
 from .machine import Contender, Row
 from .places import Run, TorchPlace, timed
-from .saved import OURS, ROOFLINE
+from .saved import OURS
 from .suites import Case
-from .tables import times, worst_row
-from .timing import Measurement, mean_ratio
+from .tables import times
 from .workload import Workload
 
 PEER = "cuBLAS"
 _PEAK_SIZE = 3072  # of the one large product that shows the peak
-_WIDE = ("float64", "complex64", "complex128")
 
 
 class CudaMachine(TorchPlace):
-    peers: tuple[str, ...] = (PEER,)
     working_set = 1 << 30
 
     def __init__(self) -> None:
@@ -72,27 +69,11 @@ class CudaMachine(TorchPlace):
     def seconds(self, run: Run) -> float:
         return self.moment(run, calls=3)
 
-    def summary(self, measurements: Sequence[Measurement], thorough: bool) -> list[Row]:
-        tiny = [each for each in measurements if each.case.is_square_up_to(16)]
-        large = [each for each in measurements if min(each.case.m, each.case.n, each.case.k) >= 128]
-        middle = [each for each in measurements if each not in tiny + large]
-        rows = worst_row("n <= 16, worst against the roofline", tiny, (ROOFLINE,), "90%")
-        targets = {
-            "complex64": "1.15x",
-            "complex128": "1.0x",
-            "float64": "0.97x",
-            "float32": "1.0x",
-            "bfloat16": "1.0x",
-        }
-        for dtype, target in targets.items():
-            ratio = mean_ratio((each for each in middle if each.case.dtype == dtype), PEER)
-            rows.append((f"n = 24 to 64, panels and A^H B: {dtype}", times(ratio), target))
-        rows += worst_row("worst of those", middle, (PEER,), "0.9x")
-        for types, is_wide, target in ("wide scalars", True, "0.85x"), ("the others", False, "0.7x"):
-            own = [each for each in large if (each.case.dtype in _WIDE) == is_wide]
-            rows.append((f"n >= 128, {types}", times(mean_ratio(own, PEER)), target))
-            rows += worst_row("worst of those", own, (PEER,), target)
-        return rows + _host_time_rows()
+    def missing_peers(self, of_gemm: bool, of_linalg: bool) -> list[str]:
+        return []
+
+    def overheads(self, thorough: bool) -> list[Row]:
+        return _host_time_rows()
 
 
 @cache

@@ -16,11 +16,11 @@ from .workload import HostArray, WrongResultError
 
 DISTINCT = 61  # members, which the batch repeats
 FACTORISATIONS = ("cholesky", "lu_factor", "solve", "inv", "qr", "trsm")
+SOLVERS, RECTANGULAR = ("solve", "trsm"), ("qr", "svd", "syrk", "herk")
 TYPES = {"64-bit": ("float64", "complex128"), "32-bit": ("float32", "complex64")}
 GROUPS = (*TYPES, "off-list")
 WORKING_SETS = {False: 32 << 20, True: 1 << 30}  # by whether the device is a GPU
-# Over n^3, for real members: the usual leading terms, whatever the algorithm really does.
-_FLOPS = {"cholesky": 1 / 3, "lu_factor": 2 / 3, "solve": 2 / 3, "inv": 2, "qr": 4 / 3, "eigh": 9, "svd": 21}
+_CUBIC_FLOPS = {"cholesky": 1 / 3, "lu_factor": 2 / 3, "solve": 2 / 3, "inv": 2, "eigh": 9}  # over n^3
 
 
 class Peer(NamedTuple):
@@ -53,7 +53,7 @@ OUR_CALLS: dict[str, Callable[..., Any]] = {
     "qr": lambda a: linalg.qr(a, mode="raw", return_info=True)[0][1],
     "trsm": lambda a, b: bg.trsm(a, b, lower=True),
     "eigh": lambda a: linalg.eigh(a, return_info=True)[0],
-    "svd": lambda a: linalg.svd(a, return_info=True)[0],
+    "svd": lambda a: linalg.svd(a, full_matrices=a.shape[-2] == a.shape[-1], return_info=True)[0],
     "syrk": lambda a, out: bg.syrk(a, out=out),
     "herk": lambda a, out: bg.herk(a, out=out),
 }
@@ -64,40 +64,74 @@ class LinalgCase:
     routine: str
     n: int
     dtype: str
+    rows: int | None = None  # if the matrix is not square; n is then its columns
+    nrhs: int | None = None  # if the right-hand sides are not the usual number
 
     def __str__(self) -> str:
-        return f"{self.routine} {self.dtype} n={self.n}"
+        size = f"{self.rows}x{self.n}" if self.rows else f"n={self.n}"
+        return f"{self.routine} {self.dtype} {size}" + (f" nrhs={self.nrhs}" if self.nrhs else "")
+
+    @property
+    def m(self) -> int:
+        return self.rows or self.n
+
+    @property
+    def right_sides(self) -> int:
+        return self.nrhs or (1 if self.routine == "solve" else self.n)
 
     @property
     def shape(self) -> tuple[int, int, int]:
-        return self.n, self.n, self.n
+        return self.m, self.n, self.nrhs or min(self.m, self.n)
 
     @property
     def flops(self) -> float:
-        return _FLOPS.get(self.routine, 1) * self.n**3 * (4 if self.dtype.startswith("complex") else 1)
+        """The usual leading terms, whatever the algorithm really does."""
+        m, n, (short, long) = self.m, self.n, sorted((self.m, self.n))
+        real = {
+            "solve": 2 / 3 * n**3 + 2 * n**2 * (self.nrhs or 0),
+            "trsm": n**2 * self.right_sides,
+            "qr": 2 * short**2 * (long - short / 3),
+            "svd": short**2 * (14 * long + 7 * short),
+            "syrk": m**2 * n,
+            "herk": m**2 * n,
+        }.get(self.routine) or _CUBIC_FLOPS[self.routine] * n**3
+        return real * (4 if self.dtype.startswith("complex") else 1)
 
     @property
     def traffic(self) -> float:
         """The bytes that a member's operands and results hold."""
-        matrices = {"solve": 1 + 2 / self.n, "trsm": 2.5, "svd": 3, "syrk": 1.5, "herk": 1.5}.get(self.routine, 2)
-        return matrices * self.n**2 * np.dtype(self.dtype).itemsize
+        m, n = self.m, self.n
+        elements = {
+            "solve": n**2 + 2 * n * self.right_sides,
+            "trsm": n**2 / 2 + 2 * n * self.right_sides,
+            "svd": m * n + (m + n) * min(m, n),
+            "syrk": m * n + m**2 / 2,
+            "herk": m * n + m**2 / 2,
+        }.get(self.routine, 2 * m * n)
+        return elements * np.dtype(self.dtype).itemsize
 
     def batch(self, working_set: int) -> int:
-        """The spectral routines do about ten times the work for a byte, and get a quarter of the bytes."""
-        return max(int(working_set / self.traffic / (4 if self.routine in ("eigh", "svd") else 1)), 64)
+        """The spectral routines do about ten times the work for a byte, and get a quarter of the bytes.
+
+        There are at least 64 members, unless those would take over four working sets.
+        """
+        members = working_set / self.traffic
+        return int(max(members / (4 if self.routine in ("eigh", "svd") else 1), min(64, 4 * members), 1))
 
     def operands(self, distinct: int = DISTINCT) -> list[HostArray]:
-        """`solve` has one right-hand side, and `trsm` has n."""
-        random, n = np.random.default_rng(0), self.n
+        random, m, n = np.random.default_rng(0), self.m, self.n
 
         def draw(cols: int) -> HostArray:
-            real, imag = random.standard_normal((2, distinct, n, cols))
+            real, imag = random.standard_normal((2, distinct, m, cols))
             return np.asarray(real + 1j * imag if self.dtype.startswith("complex") else real)
 
-        a = draw(n)
+        a, rest = draw(n), []
         if self.routine in ("cholesky", "eigh", "trsm"):
             a = a @ a.conj().mT / n + np.eye(n)
-        rest = {"solve": [draw(1)], "trsm": [draw(n)], "syrk": [0 * a], "herk": [0 * a]}.get(self.routine, [])
+        if self.routine in SOLVERS:
+            rest = [draw(self.right_sides)]
+        elif self.routine in ("syrk", "herk"):
+            rest = [np.zeros((distinct, m, m))]
         return [each.astype(self.dtype) for each in (np.linalg.cholesky(a) if self.routine == "trsm" else a, *rest)]
 
     def residual(self, operands: list[HostArray], result: list[HostArray]) -> float:
@@ -105,7 +139,7 @@ class LinalgCase:
         (a, *b), (x, *rest) = (
             [each.astype("D") if each.dtype.kind != "i" else each for each in own] for own in (operands, result)
         )
-        size, eye = np.linalg.norm(a), np.eye(self.n)
+        size, eye = np.linalg.norm(a), np.eye(min(self.m, self.n))
         if self.routine == "lu_factor":
             for k in range(self.n):
                 members, rows = np.arange(len(a)), rest[0][:, k]
@@ -115,12 +149,12 @@ class LinalgCase:
             "lu_factor": lambda: (np.tril(x, -1) + eye) @ np.triu(x) - a,
             "qr": lambda: (x.conj().mT @ x - a.conj().mT @ a) / size,
             "eigh": lambda: rest[0] * x[:, None] @ rest[0].conj().mT - a,
-            "svd": lambda: np.stack([x * rest[0][:, None] @ rest[1] - a, size * (x.conj().mT @ x - eye)]),
+            "svd": lambda: np.append(x * rest[0][:, None] @ rest[1] - a, size * (x.conj().mT @ x - eye)),
             "syrk": lambda: (x - np.triu(a @ a.mT)) / size,
             "herk": lambda: (x - np.triu(a @ a.conj().mT)) / size,
         }
         error = errors.get(self.routine, lambda: (a @ x - (b[0] if b else eye)) / np.linalg.norm(x))()
-        return float(np.linalg.norm(error) / (size * self.n * np.finfo(self.dtype).eps))
+        return float(np.linalg.norm(error) / (size * max(self.m, self.n) * np.finfo(self.dtype).eps))
 
     def check(self, operands: list[HostArray], result: list[HostArray]) -> None:
         if not (ratio := self.residual(operands, result)) < 30:

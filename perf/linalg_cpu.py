@@ -9,32 +9,45 @@ from typing import Any
 import dpnp
 import dpnp.scipy.linalg
 import numpy as np
-import scipy.linalg
 
 from .linalg_cases import LinalgCase, Peer
 
-ON_HOST = "NumPy", "SciPy"  # the peers that take NumPy arrays
+_UNCHECKED = {"check_finite": False}
 
 
-def _calls(routine: str, xp: Any, la: Any) -> dict[str, Callable[..., Any]]:
-    """One library's plain routines, and those of its SciPy."""
-    unchecked = {"check_finite": False}
-    plain: Any = {
+def _plain_call(case: LinalgCase, xp: Any) -> Any:
+    """NumPy's or dpnp's, if it has one."""
+    return {
         "qr": partial(xp.linalg.qr, mode="raw"),
+        "svd": partial(xp.linalg.svd, full_matrices=case.m == case.n),
+        "trsm": xp.linalg.solve,
         "syrk": lambda a, out: xp.matmul(a, a.mT, out=out),
         "herk": lambda a, out: xp.matmul(a, a.mT, out=out),  # the conjugation is left out, in the peer's favour
-    }.get(routine, getattr(xp.linalg, routine, None))
-    if la is not scipy.linalg:
-        return {"dpnp": partial(la.lu_factor, **unchecked) if routine == "lu_factor" else plain or xp.linalg.solve}
-    theirs: dict[str, Any] = {
-        "cholesky": partial(la.cholesky, lower=True, **unchecked),
-        "solve": partial(la.solve, assume_a="general", **unchecked),
-        "qr": partial(la.qr, mode="r", **unchecked),
-        "trsm": partial(la.solve_triangular, lower=True, **unchecked),
-        **{name: partial(getattr(la, name), **unchecked) for name in ("lu_factor", "inv", "eigh", "svd")},
-    }
-    found = {"NumPy": xp.linalg.solve if routine == "trsm" else plain, "SciPy": theirs.get(routine)}
-    return {name: call for name, call in found.items() if call}
+    }.get(case.routine, getattr(xp.linalg, case.routine, None))
+
+
+def _scipy_call(case: LinalgCase) -> Any:
+    if not has_scipy():
+        return None
+    import scipy.linalg as la
+
+    return {
+        "cholesky": partial(la.cholesky, lower=True, **_UNCHECKED),
+        "solve": partial(la.solve, assume_a="general", **_UNCHECKED),
+        "qr": partial(la.qr, mode="r", **_UNCHECKED),
+        "svd": partial(la.svd, full_matrices=case.m == case.n, **_UNCHECKED),
+        "trsm": partial(la.solve_triangular, lower=True, **_UNCHECKED),
+        **{name: partial(getattr(la, name), **_UNCHECKED) for name in ("lu_factor", "inv", "eigh")},
+    }.get(case.routine)
+
+
+def has_scipy() -> bool:
+    """An earlier SciPy takes no batches."""
+    try:
+        import scipy
+    except ModuleNotFoundError:
+        return False
+    return np.lib.NumpyVersion(scipy.__version__) >= "1.16.0"
 
 
 def peers(case: LinalgCase, operands: list[Any], seconds: Callable[[Peer], float]) -> dict[str, Peer]:
@@ -45,11 +58,12 @@ def peers(case: LinalgCase, operands: list[Any], seconds: Callable[[Peer], float
         own = [each[:members] for each in arrays]
         return Peer(lambda: (call(*own), operands[0].sycl_queue.wait()), members)
 
-    for arrays, calls in (
-        (on_host, _calls(case.routine, np, scipy.linalg)),
-        (operands, _calls(case.routine, dpnp, dpnp.scipy.linalg)),
+    for name, call, arrays in (
+        ("NumPy", _plain_call(case, np), on_host),
+        ("SciPy", _scipy_call(case), on_host),
+        ("dpnp", _plain_call(case, dpnp) or partial(dpnp.scipy.linalg.lu_factor, **_UNCHECKED), operands),
     ):
-        for name, call in calls.items():
+        if call:
             members = min(16, batch)
             on(call, arrays, members).run()
             while members < batch and (taken := seconds(on(call, arrays, members))) < 0.05:

@@ -14,7 +14,6 @@ import torch
 
 from .linalg_cases import LinalgCase, Peer
 
-ON_HOST = ()
 _LOOPED = 8  # members for a routine that PyTorch runs one by one
 _MOST_SPECTRAL = 1 << 14  # cuSOLVER's workspace grows with the batch
 _LETTERS = {"float32": "S", "float64": "D", "complex64": "C", "complex128": "Z"}
@@ -62,7 +61,7 @@ def _direct(case: LinalgCase, operands: list[Any]) -> Peer | None:
     """In place, on members that are column-major already."""
     given = [each[: _MOST_SPECTRAL if case.routine == "eigh" else None].mT.contiguous() for each in operands]
     own = [each.clone() for each in given]
-    letter, n, batch = _LETTERS[case.dtype], case.n, len(own[0])
+    letter, m, n, nrhs, batch = _LETTERS[case.dtype], case.m, case.n, case.right_sides, len(own[0])
     blas, solver = _library("cublas", "cublasCreate_v2"), _library("cusolver", "cusolverDnCreate")
     own += [torch.empty_like(own[0])] * (len(own) == 1)
     a, b = map(_pointers, own)
@@ -72,10 +71,10 @@ def _direct(case: LinalgCase, operands: list[Any]) -> Peer | None:
     steps: dict[str, list[Callable[[], None]]] = {
         "cholesky": [partial(solver, f"cusolverDn{letter}potrfBatched", 0, n, a, n, info, batch)],
         "lu_factor": [getrf],
-        "solve": [getrf, partial(blas, f"cublas{letter}getrsBatched", 0, n, 1, a, n, pivots, b, n, status, batch)],
+        "solve": [getrf, partial(blas, f"cublas{letter}getrsBatched", 0, n, nrhs, a, n, pivots, b, n, status, batch)],
         "inv": [getrf, partial(blas, f"cublas{letter}getriBatched", n, a, n, pivots, b, n, info, batch)],
-        "qr": [partial(blas, f"cublas{letter}geqrfBatched", n, n, a, n, b, status, batch)],
-        "trsm": [partial(blas, f"cublas{letter}trsmBatched", 0, 0, 0, 0, n, n, one, a, n, b, n, batch)],
+        "qr": [partial(blas, f"cublas{letter}geqrfBatched", m, n, a, m, b, status, batch)],
+        "trsm": [partial(blas, f"cublas{letter}trsmBatched", 0, 0, 0, 0, n, nrhs, one, a, n, b, n, batch)],
         "eigh": [_syev(letter, own[0], info)] if case.routine == "eigh" else [],
     }
     if case.routine not in steps:
@@ -89,8 +88,8 @@ def _direct(case: LinalgCase, operands: list[Any]) -> Peer | None:
 
 def _gesvda_is_accurate(case: LinalgCase, a: Any) -> bool:
     """On members with a condition number of 0.1 / eps, as in our own tests."""
-    u, _, vh = np.linalg.svd(a[:8].cpu().numpy().astype("D" if a.is_complex() else "d"))
-    hard = (u * np.geomspace(1, 10 * np.finfo(case.dtype).eps, case.n) @ vh).astype(case.dtype)
+    u, _, vh = np.linalg.svd(a[:8].cpu().numpy().astype("D" if a.is_complex() else "d"), full_matrices=False)
+    hard = (u * np.geomspace(1, 10 * np.finfo(case.dtype).eps, u.shape[-1]) @ vh).astype(case.dtype)
     try:
         result = torch.linalg.svd(torch.tensor(hard, device="cuda"), full_matrices=False, driver="gesvda")
     except torch.linalg.LinAlgError:
@@ -102,12 +101,16 @@ def peers(case: LinalgCase, operands: list[Any], seconds: Callable[[Peer], float
     la, is_spectral = torch.linalg, case.routine in ("eigh", "svd")
     calls: dict[str, Callable[..., Any]] = {
         "qr": torch.geqrf,
+        "svd": partial(la.svd, full_matrices=case.m == case.n),
         "trsm": partial(la.solve_triangular, upper=False),
         "syrk": lambda a, out: torch.bmm(a, a.mT, out=out),
         "herk": lambda a, out: torch.bmm(a, a.mH, out=out),
     }
     call = calls.get(case.routine) or getattr(la, case.routine + "_ex" * (not is_spectral))
-    few = [each[: None if not is_spectral else _LOOPED if case.n > 32 else _MOST_SPECTRAL] for each in operands]
+    few = [
+        each[: None if not is_spectral else _LOOPED if max(case.m, case.n) > 32 else _MOST_SPECTRAL]
+        for each in operands
+    ]
     found = {"PyTorch": Peer(partial(call, *few), len(few[0]))}
     if direct := _direct(case, operands):
         found["direct"] = direct

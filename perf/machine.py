@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 from batchgemm.backends.base import Device
 
 from .places import Place, Run
 from .suites import Case
 from .workload import Workload
-
-if TYPE_CHECKING:
-    from .timing import Measurement
 
 Row = tuple[str, str, str]  # what, measured, target
 
@@ -27,7 +24,6 @@ class Contender:
 class Machine(Place, Protocol):
     device: Device
     title: str
-    peers: tuple[str, ...]
     working_set: int  # bytes of operands in a case
 
     def contenders(self, workload: Workload) -> dict[str, Contender]: ...
@@ -43,5 +39,8 @@ class Machine(Place, Protocol):
 
     def seconds(self, run: Run) -> float: ...
 
-    def summary(self, measurements: Sequence[Measurement], thorough: bool) -> list[Row]:
-        """The figures that have targets. `thorough` adds those that take long to measure."""
+    def missing_peers(self, of_gemm: bool, of_linalg: bool) -> list[str]:
+        """A sentence on each optional peer that is not installed."""
+
+    def overheads(self, thorough: bool) -> list[Row]:
+        """The figures beside a suite's cases. `thorough` adds those that take long to measure."""

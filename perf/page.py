@@ -42,19 +42,24 @@ def _table(columns: Sequence[str], rows: Iterable[tuple[Sequence[str], bool]]) -
 
 
 def _row(case: SavedCase) -> tuple[list[str], bool]:
-    ratio, seconds = case.ratio(case.fastest_peer), case.seconds()
+    ratio, seconds = case.speed_up(), case.seconds()
     rates = [f"{case.batch:,}", f"{seconds * 1e9:,.3f}", f"{case.flops / seconds / 1e9:,.1f}"]
     return [case.name, *rates, case.fastest_peer, times(ratio), share(case.ratio(ROOFLINE))], ratio < 1
 
 
-def report(run: SavedRun, old: SavedRun | None = None, plot_alone: bool = False) -> str:
-    if plot_alone:
-        return speed_up_plot(run)
+def report(run: SavedRun, old: SavedRun | None, file_format: str) -> bytes:
+    """The page for "html", and for a format of images its first plot."""
+    return _page(run, old).encode() if file_format == "html" else speed_up_plot(run, file_format)
+
+
+def _page(run: SavedRun, old: SavedRun | None) -> str:
     parts = [
         _tag("h1", f"batchgemm on {run.title}"),
-        _tag("p", f"The {run.suite} suite at commit {run.commit}, {run.created}."),
+        _tag("p", run.origin),
         _tag("p", ", ".join(f"{name} {version}" for name, version in run.versions.items())),
     ]
+    if run.stopped:
+        parts.append(_tag("p", "The run was stopped before its end."))
     if old:
         parts += [
             _tag("h2", "Changes"),
@@ -62,11 +67,10 @@ def report(run: SavedRun, old: SavedRun | None = None, plot_alone: bool = False)
             _table(changes.COLUMNS, ((each.cells, each.verdict == "SLOWER") for each in changes.compared(old, run))),
         ]
     columns = "case", "members", "ns a member", "GFLOP/s", "fastest peer", "speed-up", "of the roofline"
+    parts += [_tag("h2", "Speed-up against size"), speed_up_plot(run).decode()]
+    if run.passes:
+        parts += [_tag("h2", "Roofline"), roofline_plot(run).decode()]
     parts += [
-        _tag("h2", "Speed-up against size"),
-        speed_up_plot(run),
-        _tag("h2", "Roofline"),
-        roofline_plot(run),
         _tag("h2", "Cases"),
         _tag("p", "Each figure is the median of the rounds. A peer is faster in the marked rows."),
         _table(columns, map(_row, run.cases)),

@@ -23,7 +23,6 @@ from batchgemm.tuning.tuner import best_of
 from .machine import Machine, Row
 from .places import Run
 from .saved import OURS
-from .selection import with_words
 from .suites import LONG_K, UNTUNED, Case
 from .tables import summary_table, times
 from .workload import HostArray, Workload, WrongResultError
@@ -36,7 +35,7 @@ _ROUNDS, _MIXED_MEMBERS, _PADDED = 5, 10_000, 64
 class Race:
     name: str
     goal: str  # races with one goal share its geometric mean
-    ratios: Callable[[], dict[str, float]]  # our speed over each peer's
+    ratios: Callable[[Machine], dict[str, float]]  # our speed over each peer's
 
 
 def _ratios(machine: Machine, runs: dict[str, Run], check: Callable[[str], None]) -> dict[str, float]:
@@ -49,7 +48,7 @@ def _ratios(machine: Machine, runs: dict[str, Run], check: Callable[[str], None]
     return {name: statistics.median(each[name] / each[OURS] for each in rounds) for name in runs if name != OURS}
 
 
-def _dispatch_race(machine: Machine, case: Case, batch: int, options: bg.Options | None) -> dict[str, float]:
+def _dispatch_race(machine: Machine, case: Case, batch: int, options: bg.Options | None = None) -> dict[str, float]:
     workload = Workload(case, batch * case.footprint)
     a, b = (machine.array(workload.whole(each)) for each in (workload.a, workload.b))
     peers = machine.matmuls(a, b)
@@ -138,23 +137,22 @@ def _tuning_race(machine: Machine, case: Case, batch: int | None) -> dict[str, f
     return {"the autotuned best": 1 / best_of(request, lambda *_: None).best_gain}
 
 
-def _races(machine: Machine) -> Iterator[Race]:
-    is_gpu = machine.device.kind != "cpu"
+def _races(is_gpu: bool) -> Iterator[Race]:
     for case, batch in itertools.product(LONG_K, (1, 3, 8)):
-        yield Race(f"long {case} batch {batch}", "long K", partial(_dispatch_race, machine, case, batch, None))
+        yield Race(f"long {case} batch {batch}", "long K", partial(_dispatch_race, case=case, batch=batch))
     if is_gpu:
         for case in (
             Case("float64", 128, 128, 4096),
             Case("complex128", 128, 128, 2048),
             Case("float32", 256, 256, 4096),
         ):
-            yield Race(f"wave {case}", "just over a wave, stream_k", partial(_wave_race, machine, case))
-        yield Race("gelu float32 32x32x32", "bias and GELU", partial(_gelu_race, machine))
+            yield Race(f"wave {case}", "just over a wave, stream_k", partial(_wave_race, case=case))
+        yield Race("gelu float32 32x32x32", "bias and GELU", _gelu_race)
     for dtype in "float64", "float32":
-        yield Race(f"mixed {dtype}", f"mixed sizes, {dtype}", partial(_mixed_race, machine, dtype, is_gpu))
+        yield Race(f"mixed {dtype}", f"mixed sizes, {dtype}", partial(_mixed_race, dtype=dtype, is_gpu=is_gpu))
     for case, members in UNTUNED:
         name = f"default {case}" + f" batch {members}" * bool(members)
-        yield Race(name, "the default choice", partial(_tuning_race, machine, case, members))
+        yield Race(name, "the default choice", partial(_tuning_race, case=case, batch=members))
 
 
 _TARGETS = {
@@ -169,13 +167,17 @@ _TARGETS = {
 }
 
 
-def bench_plans(machine: Machine, only: str, console: Console) -> None:
-    races = with_words({race: race.name for race in _races(machine)}, only, "plans")
+def case_names(on_a_gpu: bool) -> list[str]:
+    return [race.name for race in _races(on_a_gpu)]
+
+
+def bench(machine: Machine, names: list[str], shows_targets: bool, console: Console) -> None:
+    races = [race for race in _races(machine.device.kind != "cpu") if race.name in names]
     console.print(machine.title)
     found: dict[tuple[str, str], list[float]] = {}
     with progress_bar(console) as bar:
         for race in bar.track(races, description="timing"):
-            ratios = race.ratios()
+            ratios = race.ratios(machine)
             console.print(
                 f"{race.name}: {', '.join(f'{times(x)} {peer}' for peer, x in ratios.items())}", soft_wrap=True
             )
@@ -191,4 +193,4 @@ def bench_plans(machine: Machine, only: str, console: Console) -> None:
         )
         for (goal, peer), own in found.items()
     ]
-    console.print(summary_table(rows))
+    console.print(summary_table(rows, shows_targets))

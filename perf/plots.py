@@ -1,4 +1,4 @@
-"""The two plots of a run, as SVG."""
+"""The two plots of a run, as SVG, PNG or PDF."""
 
 from __future__ import annotations
 
@@ -50,34 +50,35 @@ def _logarithmic(axes: Any, unit: str = "") -> None:
     axes.spines[["top", "right"]].set_visible(False)
 
 
-def _finished(figure: Figure, run: SavedRun, title: str) -> str:
+def _finished(figure: Figure, run: SavedRun, title: str, image_format: str) -> bytes:
     looks = dict(list(_looks(run).items())[: 2 * len(_COLOURS)])
     handles = [Line2D([], [], **look) for look in looks.values()]
     figure.legend(handles, [name[:20] for name in looks], loc="outside right center", frameon=False)
     figure.suptitle(f"{title}\n{run.title[:_LONGEST_LABEL]}", fontsize=11)
-    figure.savefig(text := io.StringIO(), format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    return text.getvalue()[text.getvalue().index("<svg") :]
-
-
-def _speed_up(case: SavedCase) -> float:
-    return case.ratio(case.fastest_peer)
+    image = io.BytesIO()
+    if image_format != "svg":
+        figure.savefig(image, format=image_format, dpi=150)
+        return image.getvalue()
+    figure.savefig(image, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
+    return image.getvalue()[image.getvalue().index(b"<svg") :]  # without its prologue, a page can hold it
 
 
 def _speed_up_panel(axes: Any, cases: list[SavedCase], looks: dict[str, dict[str, Any]]) -> None:
     """Square members of one size make one point, their geometric mean. Others are hollow."""
     for dtype, own in _grouped(cases, lambda case: case.dtype).items():
         squares = sorted(_grouped((each for each in own if len(set(each.shape)) == 1), lambda x: x.shape[0]).items())
-        means = [statistics.geometric_mean(map(_speed_up, group)) for _, group in squares]
+        means = [statistics.geometric_mean(map(SavedCase.speed_up, group)) for _, group in squares]
         axes.plot([n for n, _ in squares], means, linewidth=1.2, **looks[dtype])
         others = [each for each in own if len(set(each.shape)) > 1]
         sizes = [statistics.geometric_mean(each.shape) for each in others]
-        axes.plot(sizes, [*map(_speed_up, others)], linestyle="", fillstyle="none", **looks[dtype])
+        axes.plot(sizes, [each.speed_up() for each in others], linestyle="", fillstyle="none", **looks[dtype])
     axes.axhline(1, color="#444444", linewidth=0.8)
-    axes.set_ylim(min(axes.get_ylim()[1], 0.7, 0.85 * min(map(_speed_up, cases))), 1.3 * max(1, *map(_speed_up, cases)))
+    speed_ups = [case.speed_up() for case in cases]
+    axes.set_ylim(min(axes.get_ylim()[1], 0.7, 0.85 * min(speed_ups)), 1.3 * max(1, *speed_ups))
     _logarithmic(axes, "x")
 
 
-def speed_up_plot(run: SavedRun) -> str:
+def speed_up_plot(run: SavedRun, image_format: str = "svg") -> bytes:
     routines = list(_grouped(run.cases, lambda case: case.routine).items())[:_MOST_PANELS]
     columns = min(len(routines), 4)
     rows = math.ceil(len(routines) / columns)
@@ -91,10 +92,13 @@ def speed_up_plot(run: SavedRun) -> str:
             "n" + "; hollow marks are not square, and stand at the cube root of m n k" * has_others, size=10
         )
         names = ", ".join(sorted({case.fastest_peer for case in run.cases}))
-        return _finished(figure, run, f"batchgemm's speed over the fastest peer's ({names[:_LONGEST_LABEL]})")
+        return _finished(
+            figure, run, f"batchgemm's speed over the fastest peer's ({names[:_LONGEST_LABEL]})", image_format
+        )
 
 
-def roofline_plot(run: SavedRun) -> str:
+def roofline_plot(run: SavedRun) -> bytes:
+    """The run must have a pass, whose probes give the roofs."""
     with matplotlib.rc_context(_STYLE):
         figure = Figure((7.5, 4.4), layout="constrained")
         axes, looks = figure.add_subplot(), _looks(run)
@@ -108,4 +112,4 @@ def roofline_plot(run: SavedRun) -> str:
             axes.plot([case.flops / case.traffic for case in own], rates, linestyle="", **looks[dtype])
         axes.set(xlabel="flops for each byte that must move", ylabel="GFLOP/s")
         _logarithmic(axes)
-        return _finished(figure, run, "Each case under its type's roofline")
+        return _finished(figure, run, "Each case under its type's roofline", "svg")

@@ -9,8 +9,11 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from batchgemm.terminal import printable
+
 FORMAT, VERSION = "batchgemm bench", 1
-OURS, ROOFLINE = "batchgemm", "roofline"
+OURS, OURS_ON_HOST, ROOFLINE = "batchgemm", "batchgemm on NumPy arrays", "roofline"
+PASSES = 10
 LEAST_PASSES = 6  # with fewer, no change could be told from chance
 _MOST_PASSES, _MOST_BYTES = 1000, 64 << 20
 Rounds = list[dict[str, float]]  # in each, the seconds of every contender and of the roofline
@@ -37,13 +40,20 @@ class SavedCase:
     def seconds(self, name: str = OURS) -> float:
         return statistics.median(each[name] for each in self.rounds)
 
-    def ratio(self, peer: str) -> float:
-        return statistics.median(each[peer] / each[OURS] for each in self.rounds)
+    def ratio(self, peer: str, ours: str = OURS) -> float:
+        return statistics.median(each[peer] / each[ours] for each in self.rounds)
+
+    @property
+    def peers(self) -> list[str]:
+        """A name that starts with ours is us, on other arrays."""
+        return [name for name in self.rounds[0] if not name.startswith((OURS, ROOFLINE))]
 
     @property
     def fastest_peer(self) -> str:
-        """A name that starts with ours is us, on other arrays."""
-        return min((name for name in self.rounds[0] if not name.startswith((OURS, ROOFLINE))), key=self.ratio)
+        return min(self.peers, key=self.ratio)
+
+    def speed_up(self) -> float:
+        return self.ratio(self.fastest_peer)
 
     def log_costs(self) -> list[float]:
         """For each pass, our time over the reference's: the geometric mean of a byte's time and a flop's."""
@@ -61,20 +71,31 @@ class SavedRun:
     versions: dict[str, str]
     commit: str
     cases: list[SavedCase]
+    stopped: bool = False  # before its last pass; it may lack cases too
+
+    @property
+    def passes(self) -> int:
+        return min(len(case.passes) for case in self.cases)
+
+    @property
+    def is_on_a_gpu(self) -> bool:
+        return self.device.get("kind") == "gpu"
+
+    @property
+    def origin(self) -> str:
+        cases = "Cases from --shape" if self.suite == "own" else f"The {self.suite} suite"
+        return f"{cases} at commit {self.commit}, {self.created}."
 
     @property
     def title(self) -> str:
         return f"{self.device['name']}, {self.device['compute_units']} compute units"
 
 
-def printable(text: str) -> str:
-    """A file's text must not steer a terminal."""
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-
-
 def to_text(run: SavedRun) -> str:
     """One line for each case, so that two files can be compared by eye."""
     whole = json.loads(json.dumps(asdict(run)), parse_float=lambda digits: float(f"{float(digits):.6g}"))
+    if not run.stopped:
+        del whole["stopped"]
     cases = ",\n".join(json.dumps(case, allow_nan=False) for case in whole.pop("cases"))
     return json.dumps({"format": FORMAT, "version": VERSION, **whole})[:-1] + f', "cases": [\n{cases}\n]}}\n'
 
@@ -108,12 +129,12 @@ def _rounds(record: Any) -> Rounds:
     return [dict(zip(map(printable, each), _positive("rounds", [*each.values()]), strict=True)) for each in rounds]
 
 
-def _case(record: Any) -> SavedCase:
+def _case(record: Any, least_passes: int) -> SavedCase:
     name = _field(record, "name", str)
     try:
         passes = _field(record, "passes", list)
-        if not (LEAST_PASSES <= len(passes) <= _MOST_PASSES and all(own and type(own) is list for own in passes)):
-            raise ValueError(f'"passes" must be {LEAST_PASSES} to {_MOST_PASSES} lists of samples')
+        if not (least_passes <= len(passes) <= _MOST_PASSES and all(own and type(own) is list for own in passes)):
+            raise ValueError(f'"passes" must be {least_passes} to {_MOST_PASSES} lists of samples')
         m, n, k = _positive("shape", _field(record, "shape", list), 3)
         batch, flops, traffic = (_positive(key, [record.get(key)])[0] for key in ("batch", "flops", "traffic"))
         samples: Any = [[tuple(_positive("passes", each, 3)) for each in own] for own in passes]
@@ -129,12 +150,13 @@ def _run(record: Any) -> SavedRun:
     if (version := _field(record, "version", int)) != VERSION:
         raise ValueError(f"it has format {version}, and this batchgemm reads format {VERSION}")
     created, suite, commit = (_field(record, name, str) for name in ("created", "suite", "commit"))
-    device, cases = _texts(record, "device"), [*map(_case, _field(record, "cases", list))]
+    device, stopped = _texts(record, "device"), "stopped" in record and _field(record, "stopped", bool)
+    cases = [_case(each, 0 if stopped else LEAST_PASSES) for each in _field(record, "cases", list)]
     for name in "name", "compute_units":
         _field(device, name, str)
     if not cases or len({case.name for case in cases}) < len(cases):
         raise ValueError("it must have at least one case, and no two of one name")
-    return SavedRun(created, suite, device, _texts(record, "versions"), commit, cases)
+    return SavedRun(created, suite, device, _texts(record, "versions"), commit, cases, stopped)
 
 
 def read(path: Path) -> SavedRun:

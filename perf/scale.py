@@ -14,10 +14,10 @@ from rich.console import Console
 import batchgemm as bg
 from batchgemm import linalg
 from batchgemm.pieces import streaming
+from batchgemm.terminal import tracked
 
 from .machine import Machine, Row
 from .places import Run, timed
-from .selection import with_words
 from .subjects import WARM_UP_CALLS
 from .tables import summary_table, times
 from .workload import HostArray, WrongResultError
@@ -134,9 +134,18 @@ def _streamed(machine: Machine, name: str) -> Iterator[Row]:
     yield f"{name}: the same, against PyTorch's copies and call", times(peer / own), ""
 
 
-def bench_scale(machine: Machine, only: str, console: Console) -> None:
-    kinds = {"tenfold": _tenfold, **({"dask": _dask} if machine.device.kind == "cpu" else {"streamed": _streamed})}
-    every = {(measure, name): f"{kind} {name}" for kind, measure in kinds.items() for name in _ROUTINES}
+def _cases(on_a_gpu: bool) -> dict[str, Callable[[Machine], Iterator[Row]]]:
+    kinds = {"tenfold": _tenfold, **({"streamed": _streamed} if on_a_gpu else {"dask": _dask})}
+    return {f"{kind} {name}": partial(measure, name=name) for kind, measure in kinds.items() for name in _ROUTINES}
+
+
+def case_names(on_a_gpu: bool) -> list[str]:
+    return list(_cases(on_a_gpu))
+
+
+def bench(machine: Machine, names: list[str], shows_targets: bool, console: Console) -> None:
+    cases = _cases(machine.device.kind != "cpu")
     console.print(f"{machine.title}; float64 members of n = {_N}")
-    rows = [row for measure, name in with_words(every, only, "scale") for row in measure(machine, name)]
-    console.print(summary_table(rows, title=""))
+    with tracked(names, "Timing cases") as steps:
+        rows = [row for name in steps for row in cases[name](machine)]
+    console.print(summary_table(rows, shows_targets, title=""))

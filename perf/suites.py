@@ -33,9 +33,6 @@ class Case:
     def real_dtype(self) -> str:
         return {"complex64": "float32", "complex128": "float64"}.get(self.dtype, self.dtype)
 
-    def is_square_up_to(self, size: int) -> bool:
-        return self.m == self.n == self.k <= size
-
     @property
     def flops(self) -> int:
         return (8 if self.is_complex else 2) * self.m * self.n * self.k

@@ -1,18 +1,19 @@
 """The benchmark's own checks and output. No test here asserts a speed."""
 
+import sys
+
 import numpy as np
 import pytest
 
 pytest.importorskip("dpnp")
 
 from batchgemm import cli
-from batchgemm_perf import libxsmm
-from batchgemm_perf.cpu import speed_rows
+from batchgemm_perf import libxsmm, option_types, plans, scale
 from batchgemm_perf.cpu_peers import contenders
 from batchgemm_perf.linalg_cases import OUR_CALLS, LinalgCase
-from batchgemm_perf.saved import OURS
+from batchgemm_perf.saved import OURS, OURS_ON_HOST, SavedCase, SavedRun
 from batchgemm_perf.suites import SUITES, Case
-from batchgemm_perf.timing import Measurement
+from batchgemm_perf.summaries import cpu_rows, gpu_rows, summary_tables
 from batchgemm_perf.workload import Workload, WrongResultError
 
 CASES = [
@@ -53,20 +54,31 @@ def test_the_full_suite_has_each_case_once():
     assert len(SUITES["full"]) == len(set(SUITES["full"])) == 4 * (12 + 2 * 8 + 8 + 2)
 
 
-def test_the_summary_takes_the_faster_peer_and_geometric_means():
-    def measured(n, dpnp, numpy):
-        return Measurement(
-            Case("float64", n, n, n), 1, [{OURS: 1, "dpnp": dpnp, "NumPy": numpy, "roofline": 0.5}], 1, 1
-        )
+def measured(n, peers, name=None):
+    return SavedCase(name or f"n={n}", "gemm", "float64", (n, n, n), 1, 1, 1, [{OURS: 1, "roofline": 0.5, **peers}])
 
-    rows = speed_rows([measured(4, 2, 9), measured(32, 9, 8), measured(48, 3, 1.5)])
-    assert [value for _, value, _ in rows] == ["4.00x", "1.50x", "1.50x", "-", "50%"]
+
+def test_the_summary_takes_the_faster_peer_and_geometric_means():
+    cases = [measured(n, {"dpnp": dpnp, "NumPy": numpy}) for n, dpnp, numpy in ((4, 2, 9), (32, 9, 8), (48, 3, 1.5))]
+    assert [value for _, value, _ in cpu_rows(cases)] == ["4.00x", "1.50x", "1.50x", "50%"]
+
+
+def test_a_gpus_summary_goes_by_size():
+    cases = [measured(n, {"cuBLAS": ratio}) for n, ratio in ((16, 30), (24, 4), (64, 1), (128, 0.9))]
+    assert [value for _, value, _ in gpu_rows(cases)] == ["50%", "2.00x", "1.00x", "0.90x", "0.90x"]
+
+
+def test_the_linalg_summary_also_gives_us_the_peers_kind_of_array():
+    case = measured(4, {"NumPy": 2, "dpnp": 3, OURS_ON_HOST: 0.5}, "solve float64 n=4")
+    tables = summary_tables(SavedRun("", "linalg", {"kind": "cpu"}, {}, "", [case]), [], shows_targets=False)
+    assert [list(table.columns[2].cells) for table in tables] == [["2.00x"], ["3.00x"]]
 
 
 def test_bench_prints_its_tables(capsys):
     assert cli.main(["bench", "--only", "float64 16x16x16"]) == 0
     output = capsys.readouterr().out
     assert all(part in output for part in ("float64 16x16x16 NN", "GFLOP/s", "16 matrices of 8 x 8", "was checked"))
+    assert "target" not in output
 
 
 def test_a_filter_that_matches_nothing_is_an_error(capsys):
@@ -74,18 +86,57 @@ def test_a_filter_that_matches_nothing_is_an_error(capsys):
     assert "no case of the quick suite" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("routine", OUR_CALLS)
-def test_the_linalg_suite_accepts_our_result_and_not_a_wrong_one(routine):
-    case = LinalgCase(routine, 5, "complex128")
+@pytest.mark.parametrize(
+    "case",
+    [
+        *(LinalgCase(routine, 5, "complex128") for routine in OUR_CALLS),
+        *(LinalgCase(routine, 5, "complex128", rows=rows) for routine in ("qr", "svd", "herk") for rows in (3, 8)),
+        *(LinalgCase(routine, 5, "complex128", nrhs=3) for routine in ("solve", "trsm")),
+    ],
+    ids=str,
+)
+def test_the_linalg_suite_accepts_our_result_and_not_a_wrong_one(case):
     operands = case.operands()
-    result = OUR_CALLS[routine](*(each.copy() for each in operands))
+    result = OUR_CALLS[case.routine](*(each.copy() for each in operands))
     result = list(result) if isinstance(result, tuple) else [result]
     case.check(operands, result)
     result[0][7].flat[0] += 1e-9
-    with pytest.raises(WrongResultError, match=f"residual in {routine} complex128 n=5"):
+    with pytest.raises(WrongResultError, match=f"residual in {case}"):
         case.check(operands, result)
 
 
 def test_the_linalg_suite_runs(capsys):
     assert cli.main(["bench", "--suite", "linalg", "--only", "cholesky complex128 n=4"]) == 0
-    assert "cholesky complex128 n=4" in capsys.readouterr().out
+    output = capsys.readouterr().out
+    assert ("cholesky complex128 n=4" in output, "64-bit" in output, "target" in output) == (True, True, False)
+
+
+@pytest.mark.parametrize(
+    ("routine", "shape", "name"),
+    [("solve", "5,5,3", "n=5 nrhs=3"), ("eigh", "5", "n=5"), ("eigh", "5,5,5", "n=5"), ("svd", "8x5", "8x5")],
+)
+def test_a_linalg_routine_on_a_shape_of_ones_own(bench, timings, routine, shape, name):
+    own = "--routine", routine, "--shape", shape, "--dtype", "complex128", "--batch", 20
+    status, output = bench(*own, "--json", "own.json")
+    (row,) = (line for line in output.splitlines() if line.startswith(f"{routine} complex128 {name} batch 20"))
+    assert (status, "50 us" in row, row in bench("--load", "own.json")[1]) == (0, True, True)
+
+
+def test_scipy_is_an_optional_peer(bench, timings, monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    status, output = bench("--routine", "inv", "--shape", 5, "--dtype", "complex128", "--batch", 20)
+    assert (status, "SciPy is left out" in output, output.count("SciPy"), "NumPy" in output) == (0, True, 1, True)
+
+
+@pytest.mark.parametrize("text", ["8,8,8", "8, 8, 8", "(8, 8, 8)", "8x8x8", "8"])
+def test_a_shape_as_users_type_it(text):
+    assert option_types.shape(text) == (8, 8, 8)
+
+
+@pytest.mark.parametrize(("suite", "only"), [("plans", "mixed float64"), ("scale", "tenfold inv")])
+def test_the_other_suites_show_targets_only_on_request(host, bench, monkeypatch, suite, only):
+    monkeypatch.setattr(plans, "_mixed_race", lambda machine, dtype, is_gpu: {"a NumPy loop": 7})
+    monkeypatch.setattr(scale, "_tenfold", lambda machine, name: [(name, "7.00x", "3x")])
+    for option in [], ["--targets"]:
+        output = bench("--suite", suite, "--only", only, *option)[1]
+        assert ("7.00x" in output, "target" in output, " 3x" in output) == (True, bool(option), bool(option))

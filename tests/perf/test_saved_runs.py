@@ -8,24 +8,11 @@ from xml.etree import ElementTree
 
 import pytest
 
-from batchgemm import cli
 from batchgemm_perf import saved
 
 STORED = Path(__file__).with_name("format_1.json")
 FIRST = "float64 4x4x4 NN"
 MARKUP = '</text></svg><script>alert(1)</script><img src=x onerror="alert(2)">$\\nonsense{$[/red]\x1b[2J'
-
-
-@pytest.fixture
-def bench(capsys, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("COLUMNS", "300")
-
-    def run(*arguments):
-        status = cli.main(["bench", *map(str, arguments)])
-        return status, "".join(capsys.readouterr())
-
-    return run
 
 
 def edited(edit, name="new.json"):
@@ -134,12 +121,31 @@ def test_another_file_is_named(bench, data):
         ("--shape 9,9,9 --suite full", 1, "give one of them"),
         ("--shape 99,99,99 --batch 99999999", 1, "at most 4 GiB"),
         ("--suite plans --json run.json", 1, "only prints"),
-        ("--load run.json", 1, "--load needs --report"),
+        ("--report plot.jpeg", 2, "plot.jpeg: the name for --report must end in one of .html"),
+        ("--report plot", 2, "must end in one of"),
+        ("--report nowhere/plot.png", 2, "nowhere/plot.png: it cannot be written"),
+        (f"--report {'x' * 300}.png", 2, "name too long"),
+        ("--json .", 2, "it is a folder"),
+        ("--routine eigh", 1, "--routine needs --shape"),
+        ("--suite linalg --shape 9", 1, "--routine solve --shape"),
+        ("--shape 9,4", 1, "a product needs M,N,K"),
+        ("--routine eigh --shape 9,4", 1, "eigh is timed on square matrices"),
+        ("--routine solve --shape 9,4", 1, "N,N,K for K right-hand sides"),
+        ("--routine qr --shape 9,4,2", 1, "qr takes one matrix; give M,N"),
+        ("--routine qr --shape 9 --ops TN", 1, "--ops is for gemm"),
+        ("--routine inv --shape 99 --batch 99999999", 1, "at most 4 GiB"),
+        ("--routine svd --shape 9999", 1, "flops, and the limit is"),
+        ("--only eigh", 1, "Try --suite linalg --only eigh"),
+        ("--suite plans --only SVD", 1, "Try --suite linalg --only SVD"),
+        ("--suite linalg --only 48x48x48", 1, "Try --suite full --only 48x48x48"),
+        ("--only mixed", 1, "Try --suite plans --only mixed"),
+        ("--only tenfold", 1, "Try --suite scale --only tenfold"),
+        ("--shape 9,9,9 --only eigh", 1, "give --routine eigh"),
     ],
 )
 def test_bad_options_are_refused_before_any_timing(bench, arguments, status, message):
     found, output = bench(*arguments.split())
-    assert (found, message in output, list(Path().iterdir())) == (status, True, [])
+    assert (found, message in output, "Timing" in output, list(Path().iterdir())) == (status, True, False, [])
 
 
 class Page(HTMLParser):
@@ -175,3 +181,29 @@ def test_a_report_is_self_contained_and_a_files_text_stays_text(bench):
 def test_the_first_plot_alone(bench):
     assert bench("--load", STORED, "--report", "plot.svg")[0] == 0
     assert "float64" in ElementTree.parse("plot.svg").getroot().itertext()
+
+
+@pytest.mark.parametrize(
+    ("name", "start"), [("a plot.PNG", b"\x89PNG\r\n"), ("plot.pdf", b"%PDF"), ("page.htm", b"<!doctype html>")]
+)
+def test_a_report_has_the_format_of_its_suffix(bench, name, start):
+    assert bench("--load", STORED, "--report", name)[0] == 0
+    assert Path(name).read_bytes().startswith(start)
+
+
+def test_a_saved_run_is_printed(bench):
+    status, output = bench("--load", STORED)
+    rows = [line.split() for line in output.splitlines()]
+    assert [*FIRST.split(), "23.1", "ns", "5.5", "11.80x", "6.94x", "1.17x", "97%"] in rows
+    assert (status, "against the roofline" in output, "target" in output) == (0, True, False)
+    assert "target" in bench("--load", STORED, "--targets")[1]
+
+
+def test_a_printed_files_text_stays_text(bench):
+    def edit(record):
+        record["suite"] = record["device"]["name"] = record["cases"][0]["name"] = MARKUP
+        for each in record["cases"][0]["rounds"]:
+            each[MARKUP] = each.pop("dpnp")
+
+    status, output = bench("--load", edited(edit))
+    assert (status, "\x1b" in output, output.count("[/red]")) == (0, False, 4)
