@@ -8,38 +8,23 @@ from collections.abc import Sequence
 from rich.console import Console
 
 from batchgemm_kernels.architectures import ARCHITECTURES
-from batchgemm_kernels.gemm.cpu_table import vector_unit
 from batchgemm_kernels.scalars import SCALARS
 from batchgemm_kernels.targets import cache
 from batchgemm_kernels.targets.listings import listing
 from batchgemm_perf import command as bench
 from batchgemm_perf.option_types import OP_PAIRS, count, shape
-from batchgemm_perf.provenance import versions
+from batchgemm_perf.provenance import installed_version, versions
 from batchgemm_perf.saved import UnusableFileError
 
 from .backends import context_named, devices
-from .backends.base import Device
 from .backends.opencl_runtime import no_cpu_device_advice
+from .info import description
 from .planning.offline import offline_execution
 from .planning.options import Options
 from .selftest import selftest
 from .terminal import plain_console
 from .tuning.command import tune_shapes
-
-_CPU_EVIDENCE = {"AVX2": "run and tuned on such a CPU", "AVX-512": "run on such a CPU, and not tuned"}
-
-
-def _kernels_of(device: Device) -> str:
-    """Which kernels the device gets, and how far the project has tried them."""
-    family = ARCHITECTURES.get(device.architecture)
-    if device.kind == "cpu":
-        unit = vector_unit(device.vector_size).name
-        tried = _CPU_EVIDENCE.get(unit, "tested on an AVX2 CPU only, and not tuned")
-        return f"{unit} rows; {tried}" + (f'. AMX with engine="matrix"; {family.evidence}' if family else "")
-    if family is None:
-        return "WideTile kernel; tested on other devices only, never run on such a GPU by us"
-    others = "" if family.vendor == "nvidia" else ", and WideTile for other types"
-    return f"Mma-tile kernel for {family.name}{others}; {family.evidence}"
+from .tuning.overview import users_table
 
 
 def _versions() -> str:
@@ -50,11 +35,10 @@ def _info(_: argparse.Namespace, console: Console) -> int:
     console.print(_versions())
     found = devices()
     for device in found:
-        console.print(f"{device}: {device.compute_units} compute units, {'' if device.has_float64 else 'no '}float64")
-        console.print(f"  {_kernels_of(device)}")
+        console.print(*description(device), sep="\n", soft_wrap=True)
     if not any(device.kind == "cpu" for device in found):
         console.print(f"No {'SYCL CPU ' if found else ''}device was found. {no_cpu_device_advice()}")
-    console.print(_cache_summary())
+    console.print(*users_table(found), _cache_summary(), sep="\n", soft_wrap=True)
     return 0 if found else 1
 
 
@@ -105,9 +89,10 @@ def _tune(arguments: argparse.Namespace, console: Console) -> int:
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="batchgemm", description="Batched linear algebra on CPUs and GPUs.")
+    parser.add_argument("--version", action="version", version=f"batchgemm {installed_version()}")
     numeric = [name for name in SCALARS if name != "bool"]
     commands = parser.add_subparsers(required=True, metavar="command")
-    commands.add_parser("info", help="list the devices").set_defaults(run=_info)
+    commands.add_parser("info", help="list the devices, what runs on them, and what is tuned").set_defaults(run=_info)
     bench.add_options(commands.add_parser("bench", help="time and check routines beside the vendors' libraries"))
     code = commands.add_parser("compile", help="print the kernel that a GPU would get; no GPU is needed")
     gpus = [name for name, family in ARCHITECTURES.items() if family.kind == "gpu"]

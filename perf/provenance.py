@@ -26,6 +26,13 @@ def versions(*others: str) -> dict[str, str]:
     return found
 
 
+def installed_version() -> str:
+    try:
+        return metadata.version("batchgemm")
+    except metadata.PackageNotFoundError:
+        return "(not installed)"
+
+
 def git(folder: Path, *arguments: str) -> str:
     done = subprocess.run(["git", "-C", folder, *arguments], capture_output=True, text=True, check=False)
     if done.returncode:

@@ -114,6 +114,14 @@ def _choices(file: Path, stamp: tuple[int, ...]) -> dict[tuple[str, str], Choice
         return {}
 
 
+def entries(file: Path) -> dict[str, dict[str, dict[str, Any]]]:
+    """As they are written, by device and problem. A file that is not there has none, and a damaged one is an error."""
+    try:
+        return dict(_parsed(file.read_text(encoding="utf-8-sig"))[0]["devices"])
+    except FileNotFoundError:
+        return {}
+
+
 def _lookup(file: Path, device: str, key: str) -> Choice | None:
     try:
         status = file.stat()
@@ -153,21 +161,21 @@ def as_text(document: dict[str, Any]) -> str:
     """An entry on each line."""
     devices = (
         f" {json.dumps(device)}: {{\n"
-        + ",\n".join(f"  {json.dumps(key)}: {json.dumps(entry)}" for key, entry in sorted(entries.items()))
+        + ",\n".join(f"  {json.dumps(key)}: {json.dumps(entry)}" for key, entry in sorted(own.items()))
         + "\n }"
-        for device, entries in sorted(document["devices"].items())
+        for device, own in sorted(document["devices"].items())
     )
     return f'{{"format": {FORMAT}, "devices": {{\n' + ",\n".join(devices) + "\n}}\n"
 
 
-def store(entries: dict[tuple[str, str], tuple[Choice, float]]) -> None:
+def store(winners: dict[tuple[str, str], tuple[Choice, float]]) -> None:
     """Add choices, by device and problem, with their speed-ups. Writers take turns, and readers see whole files."""
     file = path().resolve()
     file.parent.mkdir(parents=True, exist_ok=True)
     with open(file.with_name(f"{file.name}.lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         document = _current(file)
-        for (device, key), (choice, speed_up) in entries.items():
+        for (device, key), (choice, speed_up) in winners.items():
             document["devices"].setdefault(device, {})[key] = _encoded(choice) | {"speed-up": round(speed_up, 2)}
         with tempfile.TemporaryDirectory(dir=file.parent) as folder:
             with open(new := Path(folder, file.name), "w", encoding="utf-8") as writer:

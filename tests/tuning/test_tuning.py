@@ -97,6 +97,31 @@ def test_an_interrupted_run_keeps_what_it_had_and_the_next_goes_on(host, file, r
     assert len(entries(file)) == 2
 
 
+def test_info_is_right_before_and_after_tune(host, file, rigged, capsys):
+    assert cli.main(["info"]) == 0
+    assert f"Your tuning table: no products, in {file}" in capsys.readouterr().out
+    assert cli.main([*COMMAND[:5], "--batch", "50", "--device", "opencl:cpu:0"]) == cli.main(["info"]) == 0
+    output = capsys.readouterr().out
+    assert ("Tuned: 1 product by you" in output, "not found here" in output) == (True, False)
+    assert "float32 12x12x12, 32 to 63 members: prefetch 0 (2.0x the default's speed)" in output
+
+
+def test_info_shows_a_table_from_another_machine(file, capsys):
+    file.write_text("\ufeff" + FORMAT_1.replace("\n", "\r\n").replace("a CPU", "[/red]\\u001b"))
+    cli.main(["info"])
+    output = capsys.readouterr().out
+    assert ("4 products" in output, output.count("not found here"), "product by you" in output) == (True, 2, False)
+    assert "float32 9x9x9, 512 to 1023 members, b by columns, update: tile" in output
+    assert "[/red]\\x1b" in output
+
+
+def test_info_names_a_damaged_table_and_leaves_it(host, file, capsys):
+    file.write_text("[]")
+    assert cli.main(["info"]) == 0
+    assert f"{file}, is ignored: it is not laid out" in capsys.readouterr().out
+    assert file.read_text() == "[]"
+
+
 def test_writers_at_once_lose_nothing(file, python):
     script = """
         import os, batchgemm
