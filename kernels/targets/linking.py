@@ -23,6 +23,8 @@ from ..spec import ENTRY_POINT, KernelSpec, word_names
 from .portable import no_publishing
 
 PACKAGE = __name__.rsplit(".", 2)[0]
+# The Numba that numba-dpex needs has an LLVM that can emit neither SPIR-V nor our code for AMD GPUs.
+HAS_CURRENT_LLVM = llvm.llvm_version_info >= (20,)
 
 llvm.set_option("", "-pragma-unroll-threshold=1000000")  # a loop that stays rolled puts its registers in memory
 llvm.set_option("", "-disable-vector-combine")  # it would split 16-byte loads into scalar ones

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
 import re
-import sys
 from dataclasses import replace
 from functools import partial
 
@@ -17,15 +17,12 @@ from ..mma.emulation import define
 from ..mma.ops import Op, ops_of
 from ..spec import KernelSpec
 from . import cooperative_spirv
-from .linking import Spelling, link, optimise
+from .linking import HAS_CURRENT_LLVM, Spelling, link, optimise
 from .odd_integers import without_odd_integers
 from .portable import PLAIN_COPIES, TO_BFLOAT16, atomic_adds, keeping
 from .spirv_words import marked_as_vectorised
 
-if sys.version_info < (3, 12):
-    from . import dpex as toolchain
-else:
-    from . import llvm_spirv as toolchain
+toolchain = importlib.import_module(".llvm_spirv" if HAS_CURRENT_LLVM else ".dpex", __package__)
 
 # Ids come from calls: Intel's GPU compiler crashes on loads from SPIR-V's built-in variables.
 _WORDS = """

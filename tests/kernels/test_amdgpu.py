@@ -3,7 +3,7 @@
 import importlib.util
 import re
 import struct
-import sys
+from importlib.metadata import version
 
 import pytest
 
@@ -19,7 +19,7 @@ from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.listings import listing
 from tests.mma.single_op import block_spec
 
-IS_CURRENT = sys.version_info >= (3, 12)
+IS_CURRENT = version("numba") != "0.60.0"  # numba-dpex's
 needs_the_back_end = pytest.mark.skipif(
     not (IS_CURRENT and importlib.util.find_spec("ziglang")), reason="needs Python 3.12 or later, and the [hip] extra"
 )
