@@ -52,6 +52,12 @@ _AMD_NAMES = {
     "gfx115": "gfx1100",
     "gfx120": "gfx1201",
 }
+# For Intel's GPU compiler, by SYCL back end. Without them it divides float32 by way of a reciprocal, and may cut an
+# offset to 32 bits.
+INTEL_BUILD_OPTIONS = {
+    "opencl": "-cl-fp32-correctly-rounded-divide-sqrt -cl-intel-greater-than-4GB-buffer-required",
+    "level_zero": "-ze-fp32-correctly-rounded-divide-sqrt -ze-opt-greater-than-4GB-buffer-required",
+}
 
 
 def names_of(vendor: str) -> tuple[str, ...]:
@@ -71,5 +77,10 @@ def amd_architecture(processor: str) -> str:
     return next((family for start, family in _AMD_NAMES.items() if processor.startswith(start)), "")
 
 
+def amd_generation(processor: str) -> int:
+    """9 for "gfx90a", and 11 for "gfx1100"."""
+    return int(processor.removeprefix("gfx")[:-2])
+
+
 def amd_wave(processor: str) -> int:
-    return 64 if processor.startswith("gfx9") else 32
+    return 64 if amd_generation(processor) < 10 else 32

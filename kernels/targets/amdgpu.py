@@ -7,8 +7,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
-from pathlib import Path
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -22,7 +20,7 @@ from ..mma.emulation import define
 from ..mma.ops import Op, ops_of
 from ..spec import ENTRY_POINT, KernelSpec
 from . import thin, tools
-from .linking import Spelling, link, optimise
+from .linking import HAS_CURRENT_LLVM, Spelling, link, optimise
 from .portable import PLAIN_COPIES, TO_BFLOAT16, UNROLLED_REPEATS, atomic_adds, keeping
 
 llvm.set_option("", "-disable-promote-alloca-to-vector")  # it aborts on arrays that unrolling is about to dissolve
@@ -122,7 +120,7 @@ def _for_the_back_end(text: str, spec: KernelSpec) -> str:
 
 def compile_kernel(spec: KernelSpec, target: str) -> bytes:
     """A code object for a processor such as "gfx942", or its assembly for "gfx942.s"."""
-    if sys.version_info < (3, 12):
+    if not HAS_CURRENT_LLVM:
         raise tools.MissingToolError(
             "Code for AMD GPUs needs a current llvmlite, so Python 3.12 or later. Options(emulate=...) works here too."
         )
@@ -137,7 +135,4 @@ def compile_kernel(spec: KernelSpec, target: str) -> bytes:
     module.verify()
     if processor != target:
         return str(machine.emit_assembly(module)).encode()
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "kernel.o").write_bytes(machine.emit_object(module))
-        tools.run([*_linker(), "-shared", "--no-undefined", "kernel.o", "-o", "kernel.hsaco"], folder)
-        return Path(folder, "kernel.hsaco").read_bytes()
+    return tools.piped([*_linker(), "-shared", "--no-undefined", "/dev/stdin", "-o", "-"], machine.emit_object(module))

@@ -15,12 +15,14 @@ from unittest import mock
 import dpctl
 import dpnp
 import dpnp.tensor
+from dpcpp_llvm_spirv import get_llvm_spirv_path
 from numba.core import compiler_machinery, ssa
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
 from numba.core.target_extension import target_override
 
 from ..lang.functions import FrontEnd
+from . import tools
 from .spirv_words import without_repeated_decorations
 
 
@@ -43,7 +45,7 @@ for _module in compiler_machinery, ssa:
     vars(_module)["pformat"] = lambda _: ""  # Numba 0.60 formats these messages even when nobody listens
 
 from numba_dpex.core.pipelines.kernel_compiler import KernelCompiler  # noqa: E402
-from numba_dpex.kernel_api_impl.spirv import codegen, spirv_generator, target  # noqa: E402
+from numba_dpex.kernel_api_impl.spirv import codegen, target  # noqa: E402
 
 
 class _WithoutLibrary:
@@ -82,6 +84,7 @@ _GPU_FLAGS = [
 
 def translate(module: Any, for_one_item: bool) -> bytes:
     """An LLVM module as SPIR-V."""
-    _context.extra_compile_options[target.LLVM_SPIRV_ARGS] = _CPU_FLAGS if for_one_item else _GPU_FLAGS
-    # Its translator decorates a value twice if a phi names it first, which is invalid.
-    return without_repeated_decorations(spirv_generator.llvm_to_spirv(_context, module, module.as_bitcode()))
+    # numba-dpex would run its translator on temporary files, which a full disk cannot hold.
+    command = [get_llvm_spirv_path(), *(_CPU_FLAGS if for_one_item else _GPU_FLAGS), "-o", "-", "-"]
+    # The translator decorates a value twice if a phi names it first, which is invalid.
+    return without_repeated_decorations(tools.piped(command, module.as_bitcode()))

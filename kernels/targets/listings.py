@@ -6,9 +6,9 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from pathlib import Path
 
+from ..architectures import INTEL_BUILD_OPTIONS
 from ..spec import KernelSpec
 from . import tools
 from .compiler import compiler
@@ -38,7 +38,7 @@ def nvidia_listing(ptx: str, target: str) -> Listing:
     """PTX is worth reading alone, so without an assembler for the target the listing has no registers."""
     if (ptxas := find_ptxas()) is None:
         return Listing(ptx, 0, 0, 0)
-    with tempfile.TemporaryDirectory() as folder:
+    with tools.scratch_folder() as folder:
         Path(folder, "kernel.ptx").write_text(ptx)
         try:
             report = tools.run([ptxas, "--verbose", f"--gpu-name={target}", "kernel.ptx"], folder)
@@ -57,9 +57,10 @@ def _amd(assembly: str) -> Listing:
 
 def _intel(spirv: bytes, target: str) -> Listing:
     ocloc = tools.find("ocloc", "Intel's offline compiler (Debian: intel-opencl-icd; Intel's own: intel-ocloc)")
-    with tempfile.TemporaryDirectory() as folder:
+    with tools.scratch_folder() as folder:
         Path(folder, "kernel.spv").write_bytes(spirv)
         build = ["-spirv_input", "-file", "kernel.spv", "-device", target, "-output", "kernel", "-output_no_suffix"]
+        build += ["-options", INTEL_BUILD_OPTIONS["opencl"]]
         try:
             report = tools.run([ocloc, "compile", *build], folder)
         except RuntimeError as error:

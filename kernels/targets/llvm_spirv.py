@@ -1,10 +1,9 @@
-"""SPIR-V from LLVM's own back end, for the Pythons that numba-dpex does not reach. It offers what `dpex` offers."""
+"""SPIR-V from LLVM's own back end, for the systems that numba-dpex does not reach. It offers what `dpex` offers."""
 
 from __future__ import annotations
 
 import os
 import re
-import tempfile
 from contextlib import nullcontext
 from typing import Any
 
@@ -44,18 +43,20 @@ def _with_vector_conditions(text: str) -> str:
 
 def _emitted_in_a_child(module: llvm.ModuleRef) -> bytes:
     """The back end keeps the ids of a module's blocks in a static table, and gives them out again in the next one."""
-    with tempfile.TemporaryFile() as file:
-        if (child := os.fork()) == 0:
-            try:
-                file.write(machine(module.triple, level=0).emit_object(module))
-                file.flush()
-                os._exit(0)
-            finally:
-                os._exit(1)
-        if os.waitpid(child, 0)[1]:
-            raise RuntimeError("LLVM's SPIR-V back end failed on this kernel")
-        file.seek(0)
-        return file.read()
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        try:
+            with open(writing, "wb") as pipe:
+                pipe.write(machine(module.triple, level=0).emit_object(module))
+            os._exit(0)
+        finally:
+            os._exit(1)
+    os.close(writing)
+    with open(reading, "rb") as pipe:
+        binary = pipe.read()
+    if os.waitpid(child, 0)[1]:
+        raise RuntimeError("LLVM's SPIR-V back end failed on this kernel")
+    return binary
 
 
 def translate(module: Any, for_one_item: bool) -> bytes:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 
@@ -28,10 +30,36 @@ def find(program: str, package: str) -> str:
     return path
 
 
-def run(command: Sequence[str], folder: str) -> str:
-    """What a program printed. A Python environment's libraries could shadow its own, so they are not on its path."""
+def _completed(command: Sequence[str], folder: str | None, data: bytes) -> subprocess.CompletedProcess[bytes]:
+    """A Python environment's libraries could shadow the program's own, so they are not on its path."""
     environment = {name: value for name, value in os.environ.items() if name != "LD_LIBRARY_PATH"}
-    done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, check=False)
+    done = subprocess.run(command, input=data, cwd=folder, env=environment, capture_output=True, check=False)
     if done.returncode:
-        raise RuntimeError(f"{command[0]} failed with status {done.returncode}: {done.stdout}{done.stderr}")
-    return done.stdout + done.stderr
+        raise RuntimeError(f"{command[0]} failed with status {done.returncode}: {_printed(done)}")
+    return done
+
+
+def _printed(done: subprocess.CompletedProcess[bytes]) -> str:
+    return (done.stdout + done.stderr).decode(errors="replace")
+
+
+def run(command: Sequence[str], folder: str) -> str:
+    """What a program printed."""
+    return _printed(_completed(command, folder, b""))
+
+
+def piped(command: Sequence[str], data: bytes) -> bytes:
+    """What a program makes of its input. It needs no room on a disk."""
+    return _completed(command, None, data).stdout
+
+
+@contextmanager
+def scratch_folder() -> Iterator[str]:
+    """For programs that take only files. They report a full disk as some other fault, if at all."""
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            yield folder
+        except Exception as error:
+            if shutil.disk_usage(folder).free:
+                raise
+            raise OSError(f"{tempfile.gettempdir()} is full. Set TMPDIR to a folder that has room.") from error

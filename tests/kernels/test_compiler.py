@@ -3,14 +3,16 @@
 import dataclasses
 import os
 import signal
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
 from batchgemm_kernels.probe_arguments import Chains
 from batchgemm_kernels.spec import KernelSpec
-from batchgemm_kernels.targets import cache
+from batchgemm_kernels.targets import cache, tools
 from batchgemm_kernels.targets import compiler as module
 from batchgemm_kernels.targets.compiler import CompileError, Compiler
 
@@ -107,10 +109,19 @@ def test_eight_processes_at_once_then_a_later_one_then_a_truncated_entry(python,
     assert run_python(SMALL_PRODUCT, BATCHGEMM_CACHE_DIR=folder) == "512.0 1\n"
 
 
-def test_a_read_only_cache_still_gives_the_answer(run_python):
-    output = run_python(SMALL_PRODUCT, BATCHGEMM_CACHE_DIR="/proc/batchgemm")
+def test_a_read_only_cache_and_a_full_disk_still_give_the_answer(run_python):
+    no_room = "\n    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
+    output = run_python(no_room + SMALL_PRODUCT, BATCHGEMM_CACHE_DIR="/proc/batchgemm")
     assert "cannot keep kernels" in output
     assert output.endswith("512.0 1\n")
+
+
+def test_a_tool_that_fails_on_a_full_disk_names_the_folder(monkeypatch):
+    with pytest.raises(RuntimeError, match="false failed"), tools.scratch_folder() as folder:
+        tools.run(["false"], folder)
+    monkeypatch.setattr(tools.shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+    with pytest.raises(OSError, match=f"{tempfile.gettempdir()} is full"), tools.scratch_folder() as folder:
+        tools.run(["false"], folder)
 
 
 def test_a_forked_child_starts_its_own_compiler(run_python, tmp_path):
