@@ -1,11 +1,16 @@
 """Batched BLAS and linear algebra for dpnp, NumPy, CuPy and PyTorch arrays."""
 
+import sys as _sys
+
+if _sys.platform != "linux":  # before the imports, which would fail on some name that only Linux has
+    raise ImportError(f"batchgemm runs only on Linux, which on Windows means WSL 2, and this is {_sys.platform}.")
+
 from batchgemm_kernels.gemm.wide_tile_table import WideTile
 
 from . import linalg
 from .arrays.bfloat16 import BFloat16
 from .backends import devices
-from .backends.opencl_runtime import register_cpu_runtime as _register_cpu_runtime
+from .backends.opencl_loaders import register_cpu_runtime as _register_cpu_runtime
 from .blas.epilogue import Epilogue
 from .blas.gemm import gemm, matmul, plan
 from .blas.gemv import gemv

@@ -8,8 +8,14 @@ from typing import Any
 import numpy as np
 
 from ..backends.base import Context
-from ..backends.opencl_runtime import NO_SYCL, fork_guard
-from .operand import ArrayKind, Form, Operand, alignment
+from ..backends.opencl_runtime import fork_guard, no_cpu_device_advice
+from .operand import ArrayKind, Form, NeedsConvertingError, Operand, alignment, new_operand
+
+
+def foreign_byte_order(dtype: np.dtype[Any]) -> NeedsConvertingError:
+    return NeedsConvertingError(
+        f"has a foreign byte order ({dtype.str}), which only an input may have. Convert it with astype('{dtype.name}')."
+    )
 
 
 class NumpyArrays(ArrayKind):
@@ -20,18 +26,22 @@ class NumpyArrays(ArrayKind):
         try:
             from ..backends import sycl
         except ImportError as error:
-            raise RuntimeError(f"NumPy arrays run on the SYCL CPU device. {NO_SYCL}") from error
+            raise RuntimeError(f"NumPy arrays run on the SYCL CPU device. {no_cpu_device_advice()}") from error
 
         return sycl.host_context()
 
     def read(self, array: Any) -> Operand:
         fork_guard.check()
         address, dtype = array.ctypes.data, array.dtype
+        if not dtype.isnative:
+            raise foreign_byte_order(dtype)
         form = Form(array.shape, array.strides, dtype, alignment(address, dtype.itemsize))
-        return Operand(array, address, form, array.nbytes, self, self._context, None)
+        return new_operand((array, address, form, array.nbytes, self, self._context, None))
 
-    def begin_writing(self, array: Any) -> bool:
+    def is_writable(self, array: Any) -> bool:
         return bool(array.flags.writeable)
+
+    begin_writing = is_writable  # one call less for each `out`
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
         array = np.empty(shape, dtype)

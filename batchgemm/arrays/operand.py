@@ -13,6 +13,8 @@ from batchgemm_kernels.scalars import CACHE_LINE
 
 from ..backends.base import Context
 
+NO_MEMORY = "has elements but no memory"
+
 
 class Form(NamedTuple):
     """All of an operand that a plan depends on."""
@@ -42,6 +44,10 @@ class UnreadableError(TypeError):
     """An array that its kind cannot take. The message continues a sentence that starts with the argument's name."""
 
 
+class NeedsConvertingError(UnreadableError):
+    """Data on the host that no kernel reads where it lies. As an input, it is converted to a NumPy array."""
+
+
 class LazyArrayError(UnreadableError):
     """A Dask array, which only a `divisible` routine takes."""
 
@@ -61,7 +67,7 @@ class ArrayKind(ABC):
 
     @abstractmethod
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
-        """A host array's values, where `peer` lives."""
+        """A native, row-major host array's values, where `peer` lives."""
 
     @abstractmethod
     def download(self, array: Any) -> np.ndarray[Any, Any]:
@@ -83,9 +89,12 @@ class ArrayKind(ABC):
     def await_own_work(self, operand: Operand) -> None:  # noqa: B027
         """Called before a launch on an operand that has no queue."""
 
+    def is_writable(self, array: Any) -> bool:
+        return True
+
     def begin_writing(self, array: Any) -> bool:
         """False if the array is read-only."""
-        return True
+        return self.is_writable(array)
 
     def copy(self, to: Any, source: Any) -> bool:
         """False if the library has no way to."""

@@ -43,9 +43,10 @@ class Outline:
 
     @classmethod
     def of(cls, array: Any, context: Any) -> Outline:
+        dtype = array.dtype.newbyteorder("=")  # each piece is converted on its own
         if not isinstance(array, np.ndarray):
-            return cls(dense_form(tuple(array.shape), array.dtype), context)
-        form = Form(array.shape, array.strides, array.dtype, alignment(array.ctypes.data, array.dtype.itemsize))
+            return cls(dense_form(tuple(array.shape), dtype), context)
+        form = Form(array.shape, array.strides, dtype, alignment(array.ctypes.data, dtype.itemsize))
         return cls(form, context, array)
 
 
@@ -65,8 +66,8 @@ class Outlines(ArrayKind):
     def download(self, array: Any) -> np.ndarray[Any, Any]:
         raise TypeError("an outline has no values")
 
-    def begin_writing(self, array: Any) -> bool:
-        return array.host is not None and bool(array.host.flags.writeable)
+    def is_writable(self, array: Any) -> bool:
+        return array.host is not None and bool(array.host.flags.writeable and array.host.dtype.isnative)
 
 
 OUTLINES = Outlines()

@@ -1,9 +1,10 @@
-"""Intel's OpenCL CPU runtime, which is the SYCL CPU device: making it visible, and knowing when a fork broke it."""
+"""Intel's OpenCL CPU runtime, which is the SYCL CPU device: finding it, and knowing when a fork broke it."""
 
 from __future__ import annotations
 
 import importlib.util
 import os
+import platform
 import site
 import sys
 from contextlib import suppress
@@ -11,7 +12,6 @@ from importlib import metadata
 from pathlib import Path
 
 LIBRARY = "libintelocl.so"
-NO_SYCL = "That needs dpctl, which is not installed: install batchgemm with its dependencies."
 _FORKED_WITHOUT_EXEC = 0x40  # Linux's PF_FORKNOEXEC
 
 
@@ -26,22 +26,19 @@ def find_cpu_runtime() -> Path | None:
     return None
 
 
-def register_cpu_runtime() -> None:
-    """pip installs the runtime where the OpenCL loader does not look. The loader reads this list on first use,
-    and adds it to the system's drivers."""
-    listed = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(":") if name]
-    if not any(LIBRARY in name and os.path.exists(name) for name in listed) and (path := find_cpu_runtime()):
-        os.environ["OCL_ICD_FILENAMES"] = ":".join([*listed, str(path)])
-
-
 def no_cpu_device_advice() -> str:
+    if platform.machine() != "x86_64":
+        return 'Intel builds it only for x86-64. Use arrays on a GPU, or device="gpu".'
     if importlib.util.find_spec("dpctl") is None:
-        return NO_SYCL
+        return "That needs dpctl, which is not installed: install batchgemm with its dependencies."
     if find_cpu_runtime() is None:
         return "Install one with: pip install intel-opencl-rt"
     if selector := os.environ.get("ONEAPI_DEVICE_SELECTOR"):
         return f"ONEAPI_DEVICE_SELECTOR={selector} may hide it: unset it, or add ';opencl:cpu'."
-    return "Import batchgemm before creating the first dpnp array or dpctl device: the list of devices is made once."
+    return (
+        "The list of OpenCL drivers is made once, so import batchgemm before the first dpnp array is made, and before "
+        "any other library uses OpenCL. With a distribution's OpenCL loader, BATCHGEMM_CACHE_DIR must also be writable."
+    )
 
 
 def _driver_mappings(process: int | str) -> set[str]:

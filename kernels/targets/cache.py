@@ -46,7 +46,7 @@ def key(spec: KernelSpec, target: str) -> str:
 
 def read(key: str) -> bytes | None:
     try:
-        path = _private_folder() / f"{key}.bin"
+        path = private_folder() / f"{key}.bin"
         entry = path.read_bytes()
     except OSError:
         return None
@@ -61,7 +61,7 @@ def read(key: str) -> bytes | None:
 def write(key: str, binary: bytes) -> None:
     try:
         folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        handle, temporary = tempfile.mkstemp(suffix=".tmp", dir=_private_folder())
+        handle, temporary = tempfile.mkstemp(suffix=".tmp", dir=private_folder())
         try:
             with open(handle, "wb") as file:
                 file.write(_digest(key, binary) + binary)
@@ -82,7 +82,7 @@ def entries() -> list[tuple[Path, os.stat_result]]:
     """The files in the cache, most recently used first."""
     found = []
     with suppress(OSError):
-        for path in _private_folder().iterdir():
+        for path in private_folder().iterdir():
             with suppress(FileNotFoundError):  # another process evicted it
                 if path.suffix in (".bin", ".tmp"):
                     found.append((path, path.stat()))
@@ -98,7 +98,7 @@ def _digest(key: str, binary: bytes) -> bytes:
     return hashlib.sha256(key.encode() + binary).digest()
 
 
-def _private_folder() -> Path:
+def private_folder() -> Path:
     """Entries are code, so a folder that another user could have filled is never used."""
     path = folder()
     status = path.lstat()

@@ -1,6 +1,14 @@
 """Importing, finding the device, and forking."""
 
+import importlib
+import os
+import platform
+import sys
+from pathlib import Path
+
 import pytest
+
+from batchgemm.backends import opencl_loaders, opencl_runtime
 
 pytestmark = pytest.mark.usefixtures("host")
 
@@ -31,6 +39,67 @@ def test_the_users_own_drivers_stay_listed(run_python):
     assert listed.startswith("theirs.so:")
 
 
+@pytest.fixture
+def ocl_icd():
+    """The distribution's loader."""
+    loaders = [*Path("/usr").glob("lib*/libOpenCL.so.1"), *Path("/usr").glob("lib/*/libOpenCL.so.1")]
+    if not (loaders := [each for each in loaders if b"OPENCL_VENDOR_PATH" in each.read_bytes()]):
+        pytest.skip("needs ocl-icd (ocl-icd-libopencl1)")
+    return loaders[0]
+
+
+@pytest.mark.parametrize("way", ["on the path", "loaded before", "loaded after"])
+def test_the_cpu_is_found_with_a_distributions_loader(run_python, ocl_icd, tmp_path, way):
+    (tmp_path / ocl_icd.name).symlink_to(ocl_icd)
+    load = f"ctypes.CDLL({str(ocl_icd)!r})"
+    script = f"""
+        import ctypes, numpy as np
+        {load * (way == "loaded before")}
+        import batchgemm as bg
+        {load * (way == "loaded after")}
+        print({PRODUCT}, *{{line.split()[-1] for line in open("/proc/self/maps") if "libOpenCL" in line}})
+    """
+    variables = {"LD_LIBRARY_PATH": tmp_path} if way == "on the path" else {}
+    assert run_python(script, OPENCL_VENDOR_PATH="", **variables) == f"9.0 {ocl_icd.resolve()}\n"
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "theirs"),
+    [
+        ("OPENCL_VENDOR_PATH", "", {"system.so"}),
+        ("OPENCL_VENDOR_PATH", "own", {"first.so", "second.so"}),
+        ("OPENCL_VENDOR_PATH", "deleted", {"system.so"}),
+        ("OCL_ICD_VENDORS", "own", {"first.so", "second.so"}),
+        ("OCL_ICD_VENDORS", "own/first.icd", {"first.so"}),
+        ("OCL_ICD_VENDORS", "system.icd", {"system.so"}),
+        ("OCL_ICD_VENDORS", "one.so", {"one.so"}),
+    ],
+)
+def test_ocl_icd_keeps_its_other_drivers(monkeypatch, tmp_path, variable, value, theirs):
+    for file in map(tmp_path.joinpath, ("etc/system.icd", "own/first.icd", "own/second.icd")):
+        file.parent.mkdir(exist_ok=True)
+        file.write_text(f"{file.stem}.so\n")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(opencl_loaders, "_VENDOR_FOLDERS", ["etc"])
+    monkeypatch.setattr(os, "environ", {"BATCHGEMM_CACHE_DIR": str(tmp_path), variable: value})
+    for _ in range(2):  # as in a child process
+        opencl_loaders.register_cpu_runtime()
+        listed = [file.read_text().strip() for file in Path(os.environ[variable]).iterdir()]
+        assert sorted(listed) == sorted([*theirs, str(opencl_runtime.find_cpu_runtime())])
+
+
+@pytest.mark.parametrize("system", ["win32", "darwin"])
+def test_another_system_gets_one_sentence(monkeypatch, system):
+    monkeypatch.setattr(sys, "platform", system)
+    with pytest.raises(ImportError, match=f"^batchgemm runs only on Linux.* this is {system}.$"):
+        importlib.reload(sys.modules["batchgemm"])
+
+
+def test_on_arm_the_advice_is_a_gpu(monkeypatch):
+    monkeypatch.setattr(platform, "machine", lambda: "aarch64")
+    assert 'only for x86-64. Use arrays on a GPU, or device="gpu"' in opencl_runtime.no_cpu_device_advice()
+
+
 def test_without_a_device_the_error_and_info_say_what_to_do(run_python):
     script = f"""
         import numpy as np, batchgemm as bg, batchgemm.cli
@@ -46,7 +115,8 @@ def test_without_a_device_the_error_and_info_say_what_to_do(run_python):
 
 
 FORK = f"""
-import os, numpy as np
+import os, warnings, numpy as np
+warnings.filterwarnings("ignore", "This process .* is multi-threaded")
 {{before}}
 if os.fork() == 0:
     import batchgemm as bg
@@ -71,8 +141,7 @@ print({PRODUCT})
     ids=["imported", "used", "used by dpnp alone"],
 )
 def test_a_forked_child_is_right_or_says_why_not(run_python, before, child_says):
-    from batchgemm.backends.opencl_runtime import find_cpu_runtime
-
-    child, parent = run_python(FORK.format(before=before), OCL_ICD_FILENAMES=find_cpu_runtime()).splitlines()
+    runtime = opencl_runtime.find_cpu_runtime()
+    child, parent = run_python(FORK.format(before=before), OCL_ICD_FILENAMES=runtime).splitlines()
     assert child_says in child
     assert parent == "9.0"
