@@ -1,4 +1,7 @@
-"""dpnp arrays, and the `dpnp.tensor` arrays inside them."""
+"""dpnp arrays, and the `dpnp.tensor` arrays inside them.
+
+No operation of dpnp's is used, since two threads can deadlock in the first one (see `backends/first_calls.py`).
+"""
 
 from __future__ import annotations
 
@@ -53,8 +56,10 @@ class TensorArrays(ArrayKind):
         form, context = _describe(tensor.shape, tensor.strides, tensor.dtype, address % CACHE_LINE, queue)
         return new_operand((array, address, form, tensor.usm_data.nbytes, self, context, queue))
 
-    def begin_writing(self, array: Any) -> bool:
+    def is_writable(self, array: Any) -> bool:
         return bool(self._tensor(array).flags.writable)
+
+    begin_writing = is_writable  # one call less for each `out`
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
         first, size = peers[0], math.prod(shape) * dtype.itemsize
@@ -82,20 +87,25 @@ class TensorArrays(ArrayKind):
         return self._wrap(dpnp.tensor.permute_dims(self._tensor(array), axes))
 
     def download(self, array: Any) -> np.ndarray[Any, Any]:
-        with turn_to_wait(array.sycl_queue):
-            array.sycl_queue.wait()
-            return np.asarray(dpnp.tensor.asnumpy(self._tensor(array)))
+        operand, memory = self.read(array), self._tensor(array).usm_data
+        with turn_to_wait(operand.queue):
+            operand.queue.wait()
+            data = memory.copy_to_host()
+        shape, strides, dtype = operand.form[:3]
+        return np.ndarray(shape, dtype, data, operand.address - memory._pointer if math.prod(shape) else 0, strides)
 
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
-        with turn_to_wait(peer.queue):
-            return self._wrap(dpnp.tensor.asarray(values, usm_type=peer.array.usm_type, sycl_queue=peer.queue))
+        if not peer.context.device.has_float64 and values.dtype.char in "dD":  # as in dpnp
+            values = values.astype("complex64" if values.dtype.kind == "c" else "float32")
+        array, _ = self.empty(values.shape, values.dtype, [peer])
+        if values.size:
+            memory = dpnp.get_usm_ndarray(array.bits if isinstance(array, BFloat16) else array).usm_data
+            with turn_to_wait(peer.queue):
+                memory.copy_from_host(values.reshape(-1).view("uint8"))
+        return array
 
     def copy(self, to: Any, source: Any) -> bool:
-        with turn_to_wait(to.sycl_queue):
-            to[...] = source
-            if to.sycl_device.is_cpu:
-                to.sycl_queue.wait()  # the copy leaves a host task, which would wait out of turn
-        return True
+        return False
 
 
 class DpnpArrays(TensorArrays):
@@ -114,9 +124,6 @@ class BFloat16Arrays(DpnpArrays):
         operand = super().read(array)
         is_bits = isinstance(array, BFloat16)  # a nested list that joins one is an ordinary array
         return operand._replace(form=operand.form._replace(dtype=dtype_named("bfloat16"))) if is_bits else operand
-
-    def copy(self, to: Any, source: Any) -> bool:
-        return super().copy(to.bits, source.bits)
 
 
 KINDS = {dpnp.ndarray: DpnpArrays(), dpnp.tensor.usm_ndarray: TensorArrays(), BFloat16: BFloat16Arrays()}

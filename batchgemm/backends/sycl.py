@@ -6,22 +6,24 @@ import ctypes
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, lru_cache
+from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import dpctl
 import dpctl.memory
 import dpctl.program
 import numpy as np
-from dpctl.utils import SequentialOrderManager, intel_device_info
+from dpctl.utils import SequentialOrderManager
 
-from batchgemm_kernels.architectures import intel_architecture
+from batchgemm_kernels.architectures import INTEL_BUILD_OPTIONS, intel_architecture
 from batchgemm_kernels.spec import ENTRY_POINT, KernelSpec
 from batchgemm_kernels.targets.compiler import compiler
 
 from . import cuda, hip
 from .base import Bytes, Context, Device, RefusedError
+from .first_calls import intel_device_id, set_up_ordering
 from .in_flight import InFlight
 from .opencl_runtime import fork_guard, no_cpu_device_advice
 from .plugin import PluginContext
@@ -30,15 +32,11 @@ from .waiting import turn_to_wait
 if TYPE_CHECKING:
     from ..arrays.operand import Operand
 
-LOADED_KERNELS = 512
 _TAKE_SPIRV = (dpctl.backend_type.opencl, dpctl.backend_type.level_zero)
 _REQUEST_TILES = 158, 0x1023, 18  # arch_prctl: Linux stops a process that uses AMX without asking
 _COMPLETE = dpctl.event_status_type.complete
 
 _in_flight = InFlight(lambda event: event.execution_status == _COMPLETE)
-# Each C++ module of dpctl sets itself up at its first call. It drops the GIL meanwhile, and a second caller that waits
-# for it holds the GIL for ever.
-_first_calls = threading.Lock()
 
 
 def devices() -> list[Device]:
@@ -70,13 +68,16 @@ def _describe(device: dpctl.SyclDevice) -> Device:
 
 def _architecture(device: dpctl.SyclDevice) -> str:
     if not device.is_cpu:
-        with _first_calls:
-            return intel_architecture(intel_device_info(device).get("device_id", 0))
+        return intel_architecture(intel_device_id(device))
     with suppress(OSError), open("/proc/cpuinfo") as lines:
         flags = next((line for line in lines if line.startswith("flags")), "").split()
         if {"amx_tile", "amx_bf16", "amx_int8"} <= set(flags) and not ctypes.CDLL(None).syscall(*_REQUEST_TILES):
             return "amx"
     return ""
+
+
+def _build_options(device: dpctl.SyclDevice) -> str:
+    return INTEL_BUILD_OPTIONS[device.backend.name] if device.is_gpu and "Intel" in device.vendor else ""
 
 
 def _last_cache_size() -> int:
@@ -124,19 +125,19 @@ class SyclContext:
         place = queue.sycl_context, queue.sycl_device
         self.queue = dpctl.get_device_cached_queue(place) if self.device.kind == "cpu" else dpctl.SyclQueue(*place)
         self._turn = turn_to_wait(queue)
-        self.load = lru_cache(LOADED_KERNELS)(self._build_in_turn)  # a loaded kernel waits for no other's build
-        self._just_built, self._building = lru_cache(8)(self._build), threading.Lock()
-        with _first_calls:
-            SequentialOrderManager[self.queue].add_event_pair(dpctl.SyclEvent(), dpctl.SyclEvent())
+        # dpctl never frees the driver's copy of a kernel, so dropping one and building it again would only add to that.
+        self.load = cache(self._build_in_turn)  # a loaded kernel waits for no other's build
+        self._built, self._building = cache(self._build), threading.Lock()
+        set_up_ordering(self.queue)
 
     def _build_in_turn(self, spec: KernelSpec) -> Any:
         with self._building:  # threads that start together build it once
-            return self._just_built(spec)
+            return self._built(spec)
 
     def _build(self, spec: KernelSpec) -> Any:
-        binary = compiler.binary(spec, self.device.target)
+        binary, options = compiler.binary(spec, self.device.target), _build_options(self.queue.sycl_device)
         try:
-            return dpctl.program.create_program_from_spirv(self.queue, binary).get_sycl_kernel(ENTRY_POINT)
+            return dpctl.program.create_program_from_spirv(self.queue, binary, options).get_sycl_kernel(ENTRY_POINT)
         except dpctl.program.SyclProgramCompilationError:
             raise RefusedError(f"the driver of {self.device} could not build {spec.source}") from None
 
@@ -218,3 +219,19 @@ def host_context() -> Context:
 def context_named(filter_string: str) -> Context:
     """That of a device in its platform's default context, where the array libraries put their memory."""
     return context_of(dpctl.SyclQueue(dpctl.SyclDevice(filter_string)))
+
+
+def context_at(address: int) -> Context | None:
+    """That of the device whose memory this is, if its platform's default context knows the address."""
+
+    def memory_in(place: Any) -> Any:
+        interface = {"data": (address, True), "shape": (1,), "typestr": "|u1", "version": 1, "syclobj": place}
+        return dpctl.memory.as_usm_memory(SimpleNamespace(__sycl_usm_array_interface__=interface))
+
+    for device in devices():
+        queue = dpctl.get_device_cached_queue(dpctl.SyclDevice(device.id))
+        # Given a context, dpctl looks for the address's device, and aborts the process if there is none.
+        with suppress(ValueError):
+            memory_in(queue)
+            return context_named(memory_in(queue.sycl_context).sycl_device.filter_string)
+    return None

@@ -65,22 +65,36 @@ def test_on_numpy_arrays(host, right_results):
     assert right_results(NUMPY) == "1200\n"
 
 
-def test_dpctl_is_set_up_before_threads_can_meet_in_it(host, run_python):
-    """Its first call runs Python code under a C++ lock. Here that code would let a second thread in."""
-    script = """
-        import faulthandler, sys, threading, time, batchgemm as bg, dpnp
-        faulthandler.dump_traceback_later(100, exit=True)
-        a = dpnp.empty((5, 3, 3), dtype="float32", device="cpu")
+@pytest.mark.parametrize("order", ["ours, dpnps", "dpnps, ours"])
+def test_no_call_takes_part_in_the_deadlock_of_first_calls(host, run_python, order):
+    """A C++ module of dpctl or dpnp sets itself up under a lock, and allocates. Here that lets a second thread in."""
+    script = f"""
+        import faulthandler, sys, threading, time, batchgemm as bg, dpctl.memory, dpctl.utils, dpnp
+        faulthandler.dump_traceback_later(200, exit=True)
+        a = dpnp.asarray([[[4, 0], [0, 4]]] * 5, dtype="float32", device="cpu")
+        callers, inside, allocate = [], threading.Event(), dpctl.memory.MemoryUSMHost
+        import batchgemm.arrays.dpnp_arrays  # now, since importing would take longer than the first thread waits
 
-        def work():
-            sys.setprofile(lambda frame, *_: "add_event_pair" in repr(frame.f_back) and time.sleep(0.05))
-            bg.matmul(a, a)
+        def slow(*arguments, **keywords):
+            callers.append(sys._getframe(1).f_code.co_name)
+            inside.set()
+            time.sleep(0.3)
+            return allocate(*arguments, **keywords)
 
-        threads = [threading.Thread(target=work) for _ in range(2)]
-        [each.start() for each in threads], [each.join() for each in threads]
-        print("done")
+        def ours():
+            sys.setprofile(lambda _, event, own: event == "c_call" and "dpnp" in str(own.__module__) and print(own))
+            bg.linalg.cholesky(bg.matmul(a, a, out=a))  # it copies the product, and reads the codes
+            bg.matmul(a, memoryview(bytes(8)).cast("f"))
+
+        def dpnps():  # as each of its operations ends
+            dpctl.utils.SequentialOrderManager[a.sycl_queue].add_event_pair(dpctl.SyclEvent(), dpctl.SyclEvent())
+
+        dpctl.memory.MemoryUSMHost = slow
+        first, second = (threading.Thread(target=work) for work in ({order}))
+        first.start(), inside.wait(), second.start(), first.join(), second.join()
+        print(callers)
     """
-    assert run_python(script) == "done\n"
+    assert run_python(script) == "['add_event_pair']\n"
 
 
 def test_a_loaded_kernel_does_not_wait_for_anothers_build(host, run_python):

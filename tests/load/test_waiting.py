@@ -19,7 +19,6 @@ WAITS = {
     "a product of NumPy arrays": lambda *_: bg.matmul(EYES, EYES),
     "reading the codes": lambda _, a, *__: bg.linalg.cholesky(a),
     "uploading a list": lambda _, a, *__: bg.matmul(a, EYES[0].astype(int).tolist()),
-    "an out that overlaps": lambda _, a, *__: bg.matmul(a, a, out=a),
     "finish": lambda context, *_: context.finish(context.queue),
     "write": lambda _, __, memory, pinned: memory.write(bytes(pinned)),
     "read": lambda _, __, memory, pinned: memory.read(),
@@ -66,13 +65,6 @@ def test_a_kernel_starts_during_anothers_turn(context):
         while (out != EYES).any() and time.monotonic() < deadline:
             time.sleep(0.01)
         assert (out == EYES).all()
-
-
-def test_an_out_that_overlaps_leaves_no_host_task(context):
-    a = dpnp.ones((100, 256, 256), dtype="float32", device="cpu")
-    bg.matmul(a, a, out=a)
-    events = dpctl.utils.SequentialOrderManager[a.sycl_queue].host_task_events
-    assert all(event.execution_status == dpctl.event_status_type.complete for event in events)
 
 
 def test_numpy_arrays_bring_no_second_queue(context):
