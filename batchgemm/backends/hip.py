@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from ctypes import addressof, c_int, c_size_t, c_void_p
 from typing import TYPE_CHECKING, Any
 
-from batchgemm_kernels.architectures import amd_architecture, amd_wave
+from batchgemm_kernels.architectures import amd_architecture, amd_generation, amd_wave
 from batchgemm_kernels.spec import ENTRY_POINT, KernelSpec
 from batchgemm_kernels.targets.compiler import compiler
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 _BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 3  # the markers of a launch's `extra`
 _THREAD_STREAM = 2
+_FIRST_GENERATION = 9
 
 
 def null_stream() -> int:
@@ -34,7 +35,7 @@ def devices() -> list[Device]:
         count = runtime.ask("hipGetDeviceCount", c_int).value
     except runtime.NoDeviceError:
         return []
-    return [_describe(ordinal) for ordinal in range(count)]
+    return [device for device in map(_describe, range(count)) if amd_generation(device.target) >= _FIRST_GENERATION]
 
 
 def _describe(ordinal: int) -> Device:
@@ -91,6 +92,8 @@ class HipContext:
 
     def __init__(self, ordinal: int) -> None:
         self._ordinal, self.device = ordinal, _describe(ordinal)
+        if amd_generation(self.device.target) < _FIRST_GENERATION:
+            raise ValueError(f"batchgemm cannot run on {self.device}, a {self.device.target}: it needs gfx900 or later")
         # A module is never unloaded, since a captured graph may still name its kernel. HIP may read its image late.
         self._kernels: dict[KernelSpec, tuple[c_void_p, bytes]] = {}
         self._lock = threading.Lock()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import importlib.util
 import os
 import re
 from contextlib import suppress
@@ -16,19 +17,33 @@ OUT_OF_MEMORY, NO_DEVICE = 2, 100
 MAX_THREADS_PER_BLOCK, MULTIPROCESSORS, MAX_SHARED_MEMORY_PER_BLOCK = 56, 63, 74
 _DEVICE_ORDINAL = 9
 _NAMES = ("libamdhip64.so", "libamdhip64.so.7", "libamdhip64.so.6", "libamdhip64.so.5")
+_PACKAGES = ("torch", "_rocm_sdk_core")  # whose wheels bring a copy
 
 
 class NoDeviceError(RuntimeError):
     pass
 
 
-def _open() -> Any:
-    """PyTorch brings its own copy, and streams are only good in the copy that made them. So a loaded one is first."""
-    loaded: list[str] = []
+class TwoRuntimesError(RuntimeError):
+    pass
+
+
+def _loaded_copies() -> list[str]:
     with suppress(OSError), open("/proc/self/maps", errors="replace") as maps:
-        loaded = re.findall(r"(?<= )/.*/libamdhip64[^/\n]*$", maps.read(), re.MULTILINE)[:1]
-    installed = os.path.join(os.environ.get("ROCM_PATH", "/opt/rocm"), "lib", _NAMES[0])
-    for name in *loaded, installed, *_NAMES:
+        return list(dict.fromkeys(re.findall(r"(?<= )/.*/libamdhip64[^/\n]*$", maps.read(), re.MULTILINE)))
+    return []
+
+
+def _installed_copies() -> list[str]:
+    packages = filter(None, map(importlib.util.find_spec, _PACKAGES))  # finding one does not import it
+    roots = [root for package in packages for root in package.submodule_search_locations or ()]
+    roots.append(os.environ.get("ROCM_PATH", "/opt/rocm"))
+    return [os.path.join(root, "lib", name) for root in roots for name in _NAMES]
+
+
+def _open() -> Any:
+    """A stream is good only in the copy that made it. So we take a loaded one, or else the one that PyTorch loads."""
+    for name in *_loaded_copies()[:1], *_installed_copies(), *_NAMES:
         with suppress(OSError):
             return ctypes.CDLL(name)
     raise NoDeviceError("AMD's HIP runtime, libamdhip64, is not installed. Install ROCm, or set ROCM_PATH.")
@@ -40,6 +55,17 @@ def library() -> Any:
     if (status := runtime.hipGetDeviceCount(ctypes.byref(count))) or not count.value:
         raise NoDeviceError(f"HIP found no AMD GPU (error {status or NO_DEVICE}). Can you open /dev/kfd?")
     return runtime
+
+
+@cache
+def check_shared_with(array: str) -> None:
+    """Call it before the first array of a library is used. It cannot be told which of two copies is the library's."""
+    library()
+    if len(copies := _loaded_copies()) > 1:
+        raise TwoRuntimesError(
+            f"batchgemm cannot order its work with that on {array}, since this process has loaded two HIP runtimes: "
+            f"{' and '.join(copies)}. Import that array's library before calling batchgemm, and no other that has one."
+        )
 
 
 def call(name: str, *arguments: Any) -> None:
