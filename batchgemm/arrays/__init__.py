@@ -9,18 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from .array_likes import MASKED, NUMBERS, converted, in_native_order
 from .bfloat16 import BFloat16
 from .lanes import LANE_ARRAYS, LaneArray
 from .numpy_arrays import NUMPY
-from .operand import ArrayKind, LazyArrayError, Operand, UnreadableError
+from .operand import ArrayKind, LazyArrayError, NeedsConvertingError, Operand, UnreadableError
 from .outlines import OUTLINES, Outline
 from .own_arrays import OWN, OwnArray
 
 _NAMES = ("a", "b", "c", "out")
-_MASKED = "is a masked array, whose mask would be ignored. Pass its .filled(0)."
 _MODULES = {"dpnp": "dpnp_arrays", "torch": "torch_tensors", "cupy": "cupy_arrays"}  # imported with their first array
 _kinds: dict[type, ArrayKind] = {np.ndarray: NUMPY, OwnArray: OWN, LaneArray: LANE_ARRAYS, Outline: OUTLINES}
-_PLAIN_DATA = list | tuple | int | float | complex | np.generic
+_PLAIN_DATA = list | tuple | NUMBERS
 
 
 def read_operands(routine: str, a: Any, b: Any, c: Any, out: Any) -> list[Any]:
@@ -40,48 +40,87 @@ def read_operands(routine: str, a: Any, b: Any, c: Any, out: Any) -> list[Any]:
 
 
 def read_arrays(routine: str, given: dict[str, Any], lists: tuple[str, ...] = ()) -> dict[str, Operand]:
-    """Operands on one device. Those named in `lists` may be nested lists, which join the others there."""
+    """Operands on one device. Those named in `lists` may be array-likes, which join the others there."""
     operands = {}
     for name, value in given.items():
-        if name not in lists or not isinstance(value, _PLAIN_DATA):
-            try:
-                operands[name] = _kind_of(value).read(value)
-            except UnreadableError as error:
+        try:
+            operands[name] = _kind_of(value).read(value)
+        except UnreadableError as error:
+            if name not in lists or not isinstance(error, NeedsConvertingError):
                 kind = LazyArrayError if is_lazy(value) else TypeError
                 raise kind(f"{routine}: {name} {error}") from None
-    peer = next(iter(operands.values()), None)
+    peer_name, peer = next(iter(operands.items()), ("", None))
     for name, other in operands.items():
         if peer and (other.context is not peer.context or other.kind.name != peer.kind.name):
-            raise _misplaced(routine, next(iter(operands)), peer, name, other)
-    for name in given.keys() - operands.keys():
-        host = _from_list(routine, name, given[name])
-        operands[name] = peer.kind.read(peer.kind.upload(host, peer)) if peer else NUMPY.read(host)
-    return operands
+            raise _misplaced(routine, peer_name, peer, name, other)
+    if len(operands) == len(given):
+        return operands
+    return {name: operands.get(name) or _joined(routine, name, value, peer_name, peer) for name, value in given.items()}
 
 
-def read_like(routine: str, name: str, arrays: Sequence[Any], peer_name: str, peer: Operand) -> list[Operand]:
-    """Many arrays that must live where `peer` does."""
+def read_like(
+    routine: str, name: str, arrays: Sequence[Any], peer_name: str, peer: Operand, start: int, are_inputs: bool
+) -> list[Operand]:
+    """Many arrays, from `start` on, that must live where `peer` does."""
     operands, usual, read = [], type(peer.array), peer.kind.read
-    for index, array in enumerate(arrays):
+    for index, array in enumerate(arrays[start:], start):
         try:
             operand = read(array) if type(array) is usual else _kind_of(array).read(array)
         except UnreadableError as error:
-            raise TypeError(f"{routine}: {name}[{index}] {error}") from None
+            if not (are_inputs and isinstance(error, NeedsConvertingError)):
+                raise TypeError(f"{routine}: {name}[{index}] {error}") from None
+            operand = _joined(routine, f"{name}[{index}]", array, peer_name, peer)
         if operand.context is not peer.context or operand.kind.name != peer.kind.name:
             raise _misplaced(routine, peer_name, peer, f"{name}[{index}]", operand)
         operands.append(operand)
     return operands
 
 
+def _joined(routine: str, name: str, value: Any, peer_name: str, peer: Operand | None) -> Operand:
+    """An array-like, as an operand where `peer` lives."""
+    host = converted(routine, name, value)
+    if peer is None or peer.kind is NUMPY:
+        return NUMPY.read(in_native_order(host))
+    if hasattr(value, "__dlpack_device__"):  # its library has devices, and its owner chose the host
+        own = NUMPY.name if isinstance(value, np.ndarray) else f"an array ({type(value).__name__})"
+        raise _apart(routine, peer_name, _place(peer), name, f"{own} in host memory")
+    array = uploaded(host, peer)
+    return (_kind_of(array) if isinstance(array, BFloat16) else peer.kind).read(array)
+
+
+def uploaded(host: np.ndarray[Any, Any], peer: Operand) -> Any:
+    """An array of `peer`'s kind and device."""
+    return peer.kind.upload(np.asarray(host, host.dtype.newbyteorder("="), order="C"), peer)
+
+
 def is_lazy(value: Any) -> bool:
     return isinstance(value, getattr(sys.modules.get("dask.array"), "Array", ()))
 
 
+def _needs_converting(value: Any) -> bool:
+    try:
+        _kind_of(value).read(value)
+    except UnreadableError as error:
+        return isinstance(error, NeedsConvertingError)
+    return False
+
+
+def is_on_host(value: Any) -> bool:
+    return isinstance(value, np.ndarray) or _needs_converting(value)
+
+
+def may_be_copied(value: Any) -> bool:
+    """Whether an input is an array whose operand may be a copy, and so would miss later changes to it."""
+    if isinstance(value, np.ndarray):
+        return not value.dtype.isnative
+    return not isinstance(value, _PLAIN_DATA | None) and _needs_converting(value)
+
+
 def host_array(routine: str, name: str, value: Any) -> Any:
-    """Nested lists as a NumPy array, and any array as it is."""
+    """An array-like as a NumPy array, and any array as it is."""
     if _is_masked(value):
-        raise TypeError(f"{routine}: {name} {_MASKED}")
-    return _from_list(routine, name, value) if isinstance(value, _PLAIN_DATA) else value
+        raise TypeError(f"{routine}: {name} {MASKED}")
+    return converted(routine, name, value) if not isinstance(value, np.ndarray) and is_on_host(value) else value
 
 
 def _is_masked(value: Any) -> bool:
@@ -89,38 +128,36 @@ def _is_masked(value: Any) -> bool:
 
 
 def _kind_of(value: Any) -> ArrayKind:
-    if is_lazy(value):
-        raise UnreadableError("is a Dask array, which only gemm, matmul and linalg take. Use its map_blocks.")
-    if _is_masked(value):
-        raise UnreadableError(_MASKED)
-    for ancestor in type(value).__mro__:
-        if module := _MODULES.get("dpnp" if ancestor is BFloat16 else ancestor.__module__.partition(".")[0]):
-            _kinds.update(importlib.import_module(f"{__name__}.{module}").KINDS)
-        if ancestor in _kinds:
-            return _kinds[ancestor]
-    from .foreign_arrays import FOREIGN, is_foreign
+    if kind := _kinds.get(type(value)):
+        return kind
+    if not isinstance(value, _PLAIN_DATA):
+        if is_lazy(value):
+            raise UnreadableError("is a Dask array, which only gemm, matmul and linalg take. Use its map_blocks.")
+        if _is_masked(value):
+            raise UnreadableError(MASKED)
+        for ancestor in type(value).__mro__:
+            if module := _MODULES.get("dpnp" if ancestor is BFloat16 else ancestor.__module__.partition(".")[0]):
+                _kinds.update(importlib.import_module(f"{__name__}.{module}").KINDS)
+            if ancestor in _kinds:
+                return _kinds[ancestor]
+        from .foreign_arrays import FOREIGN, is_foreign
 
-    if is_foreign(value):
-        return FOREIGN
-    raise UnreadableError(f"must be a dpnp, NumPy or GPU array, not {type(value).__name__}")
+        if is_foreign(value):
+            return FOREIGN
+    raise NeedsConvertingError(f"must be a dpnp, NumPy or GPU array, not {type(value).__name__}")
 
 
-def _from_list(routine: str, name: str, value: Any) -> np.ndarray[Any, Any]:
-    try:
-        host = np.asarray(value)
-    except (ValueError, TypeError) as error:
-        raise type(error)(f"{routine}: {name} is not a rectangular nested list of numbers: {error}") from None
-    if host.dtype.kind not in "biufc":
-        raise TypeError(f"{routine}: {name} must hold numbers, not {host.dtype}")
-    return host
+def _place(operand: Operand) -> str:
+    return f"{operand.kind.name} {'in host memory' if operand.kind is NUMPY else f'on {operand.context.device}'}"
 
 
 def _misplaced(routine: str, first_name: str, first: Operand, name: str, other: Operand) -> ValueError:
-    def place(operand: Operand) -> str:
-        return f"{operand.kind.name} {'in host memory' if operand.kind is NUMPY else f'on {operand.context.device}'}"
+    where = "in another context there" if _place(first) == _place(other) else _place(other)
+    return _apart(routine, first_name, _place(first), name, where)
 
-    where = "in another context there" if place(first) == place(other) else place(other)
+
+def _apart(routine: str, first_name: str, first_place: str, name: str, place: str) -> ValueError:
     return ValueError(
-        f"{routine}: {first_name} is {place(first)} but {name} is {where}. "
+        f"{routine}: {first_name} is {first_place} but {name} is {place}. "
         "Make them arrays of one library, on one device."
     )

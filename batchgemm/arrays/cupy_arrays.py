@@ -7,8 +7,8 @@ from typing import Any
 import cupy
 import numpy as np
 
-from ..backends import cuda, hip
-from .operand import ArrayKind, Form, Operand, alignment
+from ..backends import cuda, hip, hip_runtime
+from .operand import NO_MEMORY, ArrayKind, Form, Operand, UnreadableError, alignment
 
 context_of = (hip if cupy.cuda.runtime.is_hip else cuda).context_of
 
@@ -18,6 +18,8 @@ class CupyArrays(ArrayKind):
 
     def read(self, array: Any) -> Operand:
         address, ordinal, dtype = array.data.ptr, array.data.device_id, array.dtype
+        if not address and 0 not in array.shape:
+            raise UnreadableError(NO_MEMORY)
         form = Form(array.shape, array.strides, dtype, alignment(address, dtype.itemsize))
         return Operand(
             array, address, form, 0, self, context_of(ordinal), lambda: cupy.cuda.get_current_stream(ordinal).ptr
@@ -40,4 +42,6 @@ class CupyArrays(ArrayKind):
             return super().copy(to, source)
 
 
+if cupy.cuda.runtime.is_hip:
+    hip_runtime.check_shared_with(CupyArrays.name)
 KINDS = {cupy.ndarray: CupyArrays()}

@@ -10,47 +10,67 @@ from typing import Any
 
 import numpy as np
 
-from ..backends import cuda, hip
+from ..backends import cuda, hip, hip_runtime
+from ..backends.base import Context
 from . import dlpack
-from .operand import Form, Operand, UnreadableError, alignment, row_major_strides
+from .operand import NO_MEMORY, Form, Operand, UnreadableError, alignment, row_major_strides
 from .own_arrays import OwnArray, OwnArrays
 
 _DLPACK_DEVICES = (dlpack.CUDA, dlpack.CUDA_MANAGED, dlpack.ROCM, dlpack.ONEAPI)
+_JAX = ("jax", "jaxlib")
+_IMMUTABLE = (*_JAX, "tensorflow")  # whose DLPack capsules do not say so
 
 
 def is_foreign(array: Any) -> bool:
-    return _has_dlpack(array) or hasattr(array, "__cuda_array_interface__")
+    return _dlpack_device(array) is not None or hasattr(array, "__cuda_array_interface__")
 
 
-def _has_dlpack(array: Any) -> bool:
-    return hasattr(array, "__dlpack_device__") and array.__dlpack_device__()[0] in _DLPACK_DEVICES
+def _dlpack_device(array: Any) -> tuple[int, int] | None:
+    device = dlpack.device_of(array)
+    return device if device and device[0] in _DLPACK_DEVICES else None
+
+
+def _library(array: Any) -> str:
+    return type(array).__module__.partition(".")[0]
+
+
+def _exported_by_jax_on_sycl(array: Any) -> tuple[dlpack.Exported, Context]:
+    """JAX takes no SYCL queue, and waits if it gets no stream. It numbers devices in its own way."""
+    from ..backends import sycl
+
+    exported = dlpack.exported(array)
+    if (context := sycl.context_at(exported.address)) is None:
+        raise UnreadableError("is in a SYCL context of JAX's own, which our kernels cannot reach")
+    return exported, context
+
+
+def _exported(array: Any, device_type: int, number: int) -> tuple[dlpack.Exported, Context]:
+    if device_type == dlpack.ONEAPI:
+        if _library(array) in _JAX:
+            return _exported_by_jax_on_sycl(array)
+        from ..backends import sycl
+
+        context = sycl.context_named(str(number))
+        return dlpack.exported(array, getattr(context, "queue", None)), context
+    if device_type == dlpack.ROCM:
+        hip_runtime.check_shared_with(f"an array of {_library(array)}")
+    context = (hip if device_type == dlpack.ROCM else cuda).context_of(number)
+    return dlpack.exported(array, context.own_queue()), context
 
 
 class ForeignArrays(OwnArrays):
-    def _read_dlpack(self, array: Any) -> Operand:
-        """The producer orders its work before the stream that we name."""
-        device_type = array.__dlpack_device__()[0]
-        if device_type == dlpack.ONEAPI:
-            from ..backends import sycl
-
-            context = sycl.context_named(str(int(array.__dlpack_device__()[1])))
-            stream = getattr(context, "queue", None)
-        else:
-            backend = hip if device_type == dlpack.ROCM else cuda
-            context = backend.context_of(int(array.__dlpack_device__()[1]))
-            stream = context.own_queue()
-        address, form, _ = dlpack.read_capsule(array.__dlpack__(stream=stream))
-        return Operand(array, address, form, 0, self, context, context.own_queue)
-
     def read(self, array: Any) -> Operand:
         if isinstance(array, OwnArray):
             return super().read(array)
-        if _has_dlpack(array):
-            return self._read_dlpack(array)
+        if device := _dlpack_device(array):
+            exported, context = _exported(array, *device)
+            return Operand(array, exported.address, exported.form, 0, self, context, context.own_queue)
         interface = array.__cuda_array_interface__
         if interface.get("mask") is not None:
             raise UnreadableError("has a mask, which would be ignored")
         shape, address = tuple(interface["shape"]), interface["data"][0]
+        if not address and 0 not in shape:
+            raise UnreadableError(NO_MEMORY)
         dtype = np.dtype(interface["typestr"])
         strides = tuple(interface.get("strides") or row_major_strides(shape, dtype.itemsize))
         context = cuda.context_at(address) if address else cuda.context_of(0)
@@ -62,8 +82,15 @@ class ForeignArrays(OwnArrays):
     def await_own_work(self, operand: Operand) -> None:
         operand.context.finish(getattr(operand.context, "queue", None))
 
-    def begin_writing(self, array: Any) -> bool:
-        return not (hasattr(array, "__cuda_array_interface__") and array.__cuda_array_interface__["data"][1])
+    def is_writable(self, array: Any) -> bool:
+        """Not if any of its protocols says otherwise."""
+        if _library(array) in _IMMUTABLE:
+            return False
+        for name in "__cuda_array_interface__", "__sycl_usm_array_interface__":
+            if hasattr(array, name) and getattr(array, name)["data"][1]:
+                return False
+        device = _dlpack_device(array)
+        return not (device and _exported(array, *device)[0].is_read_only)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], peers: list[Operand]) -> tuple[Any, int]:
         like = peers[0].array

@@ -52,7 +52,7 @@ class Lane:
         return self._pinned[:size]
 
     def send(self, values: HostArray, name: str | None = None) -> LaneArray:
-        array = self.empty(values.shape, values.dtype, name)
+        array = self.empty(values.shape, values.dtype.newbyteorder("="), name)
         if values.size:
             staged = self._staged(array)
             np.copyto(staged.view(array.dtype).reshape(array.shape), values)

@@ -23,8 +23,7 @@ class OwnArray:
         self.memory = context.allocate(math.prod(shape) * dtype.itemsize)
         interface: dict[str, Any] = {"shape": shape, "typestr": dtype.str, "data": (self.memory.address, False)}
         if queue := getattr(context, "queue", None):
-            self.__sycl_usm_array_interface__ = {**interface, "data": (self.memory.address, True)}
-            self.__sycl_usm_array_interface__.update(version=1, syclobj=queue, strides=None)
+            self.__sycl_usm_array_interface__ = {**interface, "version": 1, "syclobj": queue, "strides": None}
         else:
             self.__cuda_array_interface__ = {**interface, "version": 3}
 

@@ -10,13 +10,25 @@ import torch
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 
-from ..backends import cuda, hip
+from ..backends import cuda, hip, hip_runtime
 from ..backends.base import Context
-from .dlpack import read_capsule
-from .operand import CACHE_LINE, ArrayKind, Form, Operand, UnreadableError, alignment, dtype_named, new_operand
+from .dlpack import exported
+from .operand import (
+    CACHE_LINE,
+    NO_MEMORY,
+    ArrayKind,
+    Form,
+    NeedsConvertingError,
+    Operand,
+    UnreadableError,
+    alignment,
+    dtype_named,
+    new_operand,
+)
 
 # The public call builds a Stream object, which takes as long as the rest of our call.
 _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream)
+_BEYOND_ANY_OFFSET = 1 << 40  # a tensor without memory gives its offset as its address
 
 
 @cache
@@ -24,7 +36,7 @@ def _xpu_context(device: Any) -> Context:
     """PyTorch numbers only its own devices. DLPack tells the number that SYCL gives this one."""
     from ..backends import sycl
 
-    return sycl.context_named(str(read_capsule(torch.empty(1, device=device).__dlpack__())[2]))
+    return sycl.context_named(str(exported(torch.empty(1, device=device)).device_id))
 
 
 @lru_cache(4096)
@@ -32,15 +44,27 @@ def _describe(
     device: Any, shape: Any, strides: Any, dtype: Any, offset: int, conjugate: bool, negative: bool
 ) -> tuple[Any, ...]:
     """All of an operand after its array and its address."""
+    if device.type == "cpu":
+        raise NeedsConvertingError("is a tensor on the CPU, which only an input may be. Pass its .numpy().")
     if device.type not in ("cuda", "xpu"):
-        raise UnreadableError("is a tensor that is not on a GPU that we know. For one on the CPU, pass its .numpy().")
+        raise UnreadableError(f"is a tensor on {device.type}, which is no kind of device that we know")
     own = dtype_named(str(dtype).removeprefix("torch."))
     in_bytes = tuple(stride * own.itemsize for stride in strides)
     form = Form(tuple(shape), in_bytes, own, alignment(offset, own.itemsize), conjugate, negative)
     if device.type == "xpu":  # dpctl cannot share PyTorch's queue, so the call waits before and after
         return form, 0, KINDS[torch.Tensor], _xpu_context(device), None
+    if torch.version.hip:
+        hip_runtime.check_shared_with(TorchTensors.name)
     context = (hip if torch.version.hip else cuda).context_of(device.index)
     return form, 0, KINDS[torch.Tensor], context, partial(_current_stream, device.index)
+
+
+def _refuse_without_memory(array: Any, address: int) -> None:
+    if address == array.storage_offset() * array.element_size() and 0 not in array.shape:
+        raise UnreadableError(
+            f"{NO_MEMORY}: this {type(array).__name__} wraps other tensors, is only traced, or has had its storage "
+            "freed. Pass a plain tensor, such as a DTensor's .to_local() or .full_tensor()."
+        )
 
 
 @cache
@@ -58,10 +82,14 @@ class TorchTensors(ArrayKind):
             raise UnreadableError("takes part in autograd, and would lose its graph. Pass its .detach().")
         try:
             address = array.data_ptr()
+            if address < _BEYOND_ANY_OFFSET:
+                _refuse_without_memory(array, address)
             rest = _describe(
                 array.device, array.shape, array.stride(), array.dtype, address % CACHE_LINE,
                 array.is_conj(), array.is_neg(),
             )  # fmt: skip
+        except hip_runtime.TwoRuntimesError:
+            raise
         except RuntimeError as error:
             raise UnreadableError(f"is not a plain dense tensor: {error}") from None
         return new_operand((array, address) + rest)  # noqa: RUF005  (faster than unpacking)
@@ -92,6 +120,8 @@ class TorchTensors(ArrayKind):
         return np.asarray(array.cpu())
 
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
+        if values.dtype.name == "bfloat16":  # PyTorch does not know the type of ml_dtypes
+            return self.upload(values.view("int16"), peer).view(torch.bfloat16)
         return torch.tensor(values, device=peer.array.device)
 
 

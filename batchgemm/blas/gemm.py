@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..arrays import read_operands
+from ..arrays import may_be_copied, read_operands
 from ..backends.base import Device
 from ..pieces import divisible
 from ..planning.execution import Execution, execution_for
@@ -155,9 +156,13 @@ def plan(
     """
     operands = read_operands("plan", a, b, c, out)
     fused = epilogue, filter_a, zero_points, sum_over
-    return Plan(
-        prepared("plan", operands, alpha, beta, trans_a, trans_b, out_dtype, options, fused), operands, epilogue
-    )
+
+    def prepare(operands: list[Any], dtype: Any) -> Prepared:
+        return prepared("plan", operands, alpha, beta, trans_a, trans_b, dtype, options, fused)
+
+    product = prepare(operands, out_dtype)
+    kept = alpha, beta, epilogue and epilogue._bias, *(zero_points or ())
+    return Plan(product, operands, epilogue, prepare if any(map(may_be_copied, kept)) else None)
 
 
 def _call(product: Prepared, operands: list[Any], epilogue: Epilogue | None) -> Array:
@@ -171,7 +176,15 @@ def _call(product: Prepared, operands: list[Any], epilogue: Epilogue | None) -> 
 class Plan:
     """A product with fixed shapes, types, ops, factors and epilogue. `plan` makes one."""
 
-    def __init__(self, product: Prepared, operands: list[Any], epilogue: Epilogue | None) -> None:
+    def __init__(
+        self,
+        product: Prepared,
+        operands: list[Any],
+        epilogue: Epilogue | None,
+        prepare: Callable[[list[Any], Any], Prepared] | None,
+    ) -> None:
+        """With `prepare`, some of the arrays that it keeps are converted, and so must be again for each run."""
+        self._prepare = prepare
         execution, self._alpha, self._beta, self._sides = product
         self._interleaves = bool(epilogue and epilogue._interleave)
         if self._interleaves:
@@ -188,6 +201,11 @@ class Plan:
         operands = read_operands("plan", a, b, c, out)
         if self._interleaves:
             operands[3] = interleaved_result(self._execution, operands)
+        if self._prepare is not None:
+            self._check(operands)
+            execution, alpha, beta, sides = self._prepare(operands, self._execution.dtype)
+            execution.specialise()
+            return run(execution, operands, alpha, beta, sides)
         first, second, third, target = operands
         forms = first.context, first.form, second.form, third and third.form, target and target.form
         seen, execution = self._last

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import read_operands
+from ..arrays import host_array, may_be_copied, read_operands, uploaded
+from ..arrays.numpy_arrays import NUMPY
 from ..planning.execution import Execution, execution_for
 from ..planning.explanation import explained
 from ..planning.factors import Number, factor_bits
 from ..planning.grouped import table_launches
 from ..planning.options import Options, UnworkableError, differences
 from .calls import NOT_FUSED, host_factors, make_request, prepared, run
+from .fusion import is_array
 from .member_lists import allocate_results, read_lists, refuse_overlaps, table_columns
 
 Array = Any
@@ -94,7 +96,20 @@ def grouped_plan(
     >>> [float(each.max()) for each in squares()]
     [2.0, 12.0]
     """
-    return GroupedPlan(_bind("grouped_plan", a, b, c, out, sizes, (alpha, beta, trans_a, trans_b, out_dtype, options)))
+    settings = alpha, beta, trans_a, trans_b, out_dtype, options
+    compute, describe = _bind("grouped_plan", a, b, c, out, sizes, settings)
+    if sizes is None:
+        a, b, c = (None if each is None else list(each) for each in (a, b, c))  # the arrays are bound, not the lists
+    inputs = [*a, *b, *(c or ())] if sizes is None else [a, b, c, sizes, alpha, beta]
+    if not any(map(may_be_copied, inputs)):
+        return GroupedPlan((compute, describe))
+
+    def convert_and_compute() -> Any:
+        nonlocal out
+        out = _bind("grouped_plan", a, b, c, out, sizes, settings)[0]()
+        return out
+
+    return GroupedPlan((convert_and_compute, describe))
 
 
 class GroupedPlan:
@@ -122,9 +137,13 @@ def _bind(routine: str, a: Any, b: Any, c: Any, out: Any, sizes: Any, settings: 
 
 
 def _bind_padded(routine: str, operands: list[Any], sizes: Any, settings: Settings) -> Bound:
-    on_host = np.asarray(sizes) if isinstance(sizes, list | tuple | np.ndarray) else None
-    if on_host is not None and on_host.dtype.kind in "iu":
-        sizes = operands[0].kind.upload(on_host, operands[0])
+    on_host = None
+    if is_array(sizes) and isinstance(sizes := host_array(routine, "sizes", sizes), np.ndarray):
+        on_host = sizes
+        if on_host.dtype.kind not in "iu":
+            raise TypeError(f"{routine}: sizes must be integers, not {on_host.dtype}")
+        if operands[0].kind is not NUMPY:
+            sizes = uploaded(on_host, operands[0])
     execution, alpha, beta, sides = prepared(routine, operands, *settings, NOT_FUSED, sizes)
     if "sizes" not in sides:
         raise TypeError(f"{routine}: sizes must be an array, not {sizes!r}")
@@ -177,8 +196,13 @@ def _bind_lists(routine: str, given: dict[str, Any], settings: Settings) -> Boun
     first = lists["out"][0]
     ordered = [first, first._replace(array=(lists, launches), extent=0)]
     ordered += [] if callable(first.queue) else [each for each in on_queues.values() if each.queue != first.queue]
+    is_immutable, has_run = not first.kind.is_writable(first.array), False  # as JAX's results are, once they are seen
 
     def compute() -> Any:
+        nonlocal has_run
+        if has_run and is_immutable:
+            raise ValueError(f"{routine}: its results are read-only, so it can run only once. Use grouped_gemm.")
+        has_run = True
         for launch in launches:
             launch.loaded.run(0, 0, 0, 0, factors, ordered, launch.addresses)
         return given.get("out", results)

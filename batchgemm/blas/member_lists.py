@@ -30,8 +30,12 @@ def read_lists(routine: str, given: dict[str, Any]) -> Lists:
             raise ValueError(f"{routine}: a has {len(given['a'])} arrays but {name} has {len(arrays)}")
     if not given["a"]:
         return {name: [] for name in given}
-    first = read_arrays(routine, {"a[0]": given["a"][0]})["a[0]"]
-    lists = {name: read_like(routine, name, arrays, "a[0]", first) for name, arrays in given.items()}
+    inputs = tuple(f"{name}[0]" for name in given if name != "out")
+    firsts = read_arrays(routine, {f"{name}[0]": arrays[0] for name, arrays in given.items()}, lists=inputs)
+    lists = {
+        name: [firsts[f"{name}[0]"], *read_like(routine, name, arrays, "a[0]", firsts["a[0]"], 1, name != "out")]
+        for name, arrays in given.items()
+    }
     for name, operands in lists.items():
         like = operands[0].form
         for index, operand in enumerate(operands):

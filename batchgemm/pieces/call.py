@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import host_array
 from ..arrays.outlines import Outline, no_context
 from ..blas.epilogue import Epilogue
 from ..blas.fusion import is_array
@@ -94,7 +93,7 @@ class BatchedCall:
             is_side = is_array(value) or (isinstance(value, np.ndarray) and name not in ("alpha", "beta"))
             if value is None or not (name in _MATRICES or is_side):
                 return value
-            arrays[name] = host_array(routine.__name__.strip("_"), name, value)
+            arrays[name] = value
             return None
 
         out, _ = given.pop("out", None), given.pop("device", None)

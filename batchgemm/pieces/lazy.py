@@ -14,7 +14,7 @@ import numpy as np
 from dask.array.utils import meta_from_array
 from dask.layers import ArraySliceDep
 
-from ..arrays import is_lazy, read_arrays
+from ..arrays import host_array, is_lazy, read_arrays, uploaded
 from ..host_memory import new_host_array
 from ..linalg._verdict import warning_class
 from .call import Arrays, BatchedCall, filled
@@ -37,11 +37,12 @@ def _unwrapped(chunk: Any) -> Any:
 
 def _together(call: BatchedCall, arrays: Arrays) -> Arrays:
     """NumPy's chunks join those of another library."""
-    name = next((name for name, array in arrays.items() if not isinstance(array, np.ndarray | np.generic)), None)
+    arrays = {name: host_array(call.name, name, chunk) for name, chunk in arrays.items()}
+    name = next((name for name, array in arrays.items() if not isinstance(array, np.ndarray)), None)
     if name is None:
         return {name: np.asarray(array) for name, array in arrays.items()}
     peer = read_arrays(call.name, {name: arrays[name]})[name]
-    return {name: peer.kind.upload(own, peer) if isinstance(own, np.ndarray) else own for name, own in arrays.items()}
+    return {name: uploaded(own, peer) if isinstance(own, np.ndarray) else own for name, own in arrays.items()}
 
 
 def _run_chunk(call: BatchedCall, device: str | None, place: tuple[slice, ...], *chunks: Any) -> tuple[Any, ...]:
@@ -53,6 +54,9 @@ def _run_chunk(call: BatchedCall, device: str | None, place: tuple[slice, ...], 
         stream(call, arrays, results, context)
     else:
         results = call.run(arrays)
+    if not isinstance(results[0], np.ndarray | np.generic):  # the next task's thread may have another order of work
+        result = read_arrays(call.name, {"the result": results[0]})["the result"]
+        result.context.finish(result.queue)
     for index, own in enumerate(call.results):
         if not (own.is_seen or isinstance(results[index], np.ndarray)):
             results[index] = read_arrays(call.name, {"info": results[index]})["info"].kind.download(results[index])

@@ -5,9 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import Any
 
-import numpy as np
-
-from ..arrays import read_arrays
+from ..arrays import is_on_host, read_arrays
 from ..backends import context_named, devices
 from ..backends.base import Context, Device
 
@@ -40,7 +38,7 @@ def _distinct(found: list[Device]) -> list[Device]:
 
 def needs_streaming(routine: str, arrays: dict[str, Any], context: Context) -> bool:
     """An array that is not on the host must be on that device already."""
-    elsewhere = {name: array for name, array in arrays.items() if not isinstance(array, np.ndarray)}
+    elsewhere = {name: array for name, array in arrays.items() if not is_on_host(array)}
     for name, operand in read_arrays(routine, elsewhere).items():
         if operand.context.device.id != context.device.id:
             raise ValueError(

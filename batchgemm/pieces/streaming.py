@@ -16,6 +16,7 @@ import numpy as np
 from batchgemm_kernels.threads import share_out
 
 from ..arrays.lanes import HostArray, Lane
+from ..arrays.numpy_arrays import foreign_byte_order
 from ..backends.base import Context
 from ..host_memory import new_host_array
 from ..linalg._verdict import warning_class
@@ -135,6 +136,8 @@ def streamed_call(call: BatchedCall, arrays: Arrays, out: Any, context: Context)
     def on_host(array: Any) -> None:
         if not isinstance(array, np.ndarray | None) or isinstance(array, np.ma.MaskedArray):
             raise TypeError(f"{call.name}: with NumPy operands, out must be a NumPy array, not {type(array).__name__}")
+        if array is not None and not array.dtype.isnative:
+            raise TypeError(f"{call.name}: out {foreign_byte_order(array.dtype)}")
 
     mapped_tree(out, on_host)
     tree, outlines = call.outline(arrays, out, context.device.has_float64)

@@ -26,6 +26,23 @@ class RocmArray:
         return self.values.__dlpack__()
 
 
+class SyclJaxArray:
+    """JAX takes an integer as a stream, gives an old capsule, and has its own numbers for devices."""
+
+    __module__ = "jaxlib._jax"
+
+    def __init__(self, array):
+        self.array = array
+
+    def __dlpack_device__(self):
+        return 14, 77
+
+    def __dlpack__(self, *, stream=None, max_version=None):
+        if stream is not None:
+            raise TypeError("stream must be an integer")
+        return self.array.__dlpack__()
+
+
 def cupy():
     class ndarray:
         __module__, device = "cupy", contextlib.nullcontext()
@@ -50,11 +67,24 @@ def torch(device_type, waits):
         def data_ptr(self):
             return self.values.ctypes.data
 
+        def storage_offset(self):
+            return 0
+
+        def element_size(self):
+            return self.values.itemsize
+
         def stride(self):
             return tuple(step // self.values.itemsize for step in self.values.strides)
 
         def new_empty(self, shape, dtype=None):
             return Tensor(np.empty(shape, dtype or self.values.dtype))
+
+        def __array__(self, dtype=None, copy=None):
+            assert self.device.type == "cpu"
+            return self.values
+
+        def __dlpack_device__(self):
+            return {"cpu": 1, "cuda": 10, "xpu": 14}[self.device.type], 0
 
         def is_conj(self):
             return False

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import batchgemm as bg
+from batchgemm import device
 from batchgemm.backends import cuda as backend
 from tests.reference import assert_product, draw
 
@@ -76,14 +77,34 @@ def test_a_graph_is_never_lost_in_silence(torch, tensors):
 
 def test_tensors_that_no_kernel_reads(torch, tensors, cupy):
     a, _ = tensors
-    for bad, message in (
-        (a.cpu(), "is a tensor that is not on a GPU"),
-        (a.to_sparse(), "is not a plain dense tensor"),
-    ):
-        with pytest.raises(TypeError, match=f"b {message}"):
-            bg.matmul(a, bad)
+    with pytest.raises(TypeError, match="b is not a plain dense tensor"):
+        bg.matmul(a, a.to_sparse())
+    with pytest.raises(ValueError, match=r"b is an array \(Tensor\) in host memory"):
+        bg.matmul(a, a.cpu())
+    with pytest.raises(TypeError, match="b is or holds a Tensor on a device"):
+        bg.matmul(a, list(a))
     with pytest.raises(ValueError, match=r"a is a PyTorch tensor on .* but b is a CuPy array on"):
         bg.matmul(a, cupy.asarray(B))
+
+
+def test_tensors_without_memory_are_refused_and_the_context_survives(torch, tensors):
+    class Wrapper(torch.Tensor):
+        @classmethod
+        def __torch_dispatch__(cls, *arguments, **keywords):
+            raise NotImplementedError
+
+    a, b = tensors
+    view = (freed := torch.cat([a, a]))[5:]
+    freed.untyped_storage().resize_(0)
+    for hollow in Wrapper._make_wrapper_subclass(Wrapper, a.shape, dtype=a.dtype, device=a.device), freed, view:
+        with pytest.raises(TypeError, match="b has elements but no memory"):
+            bg.matmul(a, hollow)
+    assert bg.matmul(a[2:2], b[:0]).shape == (0, 20, 20)
+    assert_product(on_host(bg.matmul(a, b)), A, B)
+
+
+def test_array_likes_join_tensors(tensors):
+    assert_product(on_host(bg.matmul(tensors[0], B[::-1].copy()[::-1].data)), A, B)
 
 
 def test_pytorchs_current_stream(torch):
@@ -201,6 +222,19 @@ def test_jax_arrays_come_back_as_jax_arrays(cupy, monkeypatch):
     assert_product(np.asarray(second), B, A)
     with pytest.raises(ValueError, match="out is read-only"):
         bg.matmul(a, b, out=first)
+    halves = jax.numpy.ones((3, 16, 16), "bfloat16")  # which have no CUDA array interface
+    with pytest.raises(ValueError, match="out is read-only"):
+        bg.gemm(halves, halves, halves, beta=1, out=halves)
+    assert (bg.matmul(halves, halves) == 16).all()
+    with pytest.raises(TypeError, match=r"b is or holds a .* on a device"):
+        bg.matmul(a, list(b))
+
+    @device.kernel
+    def clear(x):
+        x[device.local_id()] = 0
+
+    with pytest.raises(ValueError, match="x is read-only, but the kernel writes to it"):
+        clear(halves, groups=1)
 
 
 def test_numba_arrays_come_back_as_numba_arrays(cupy, monkeypatch):

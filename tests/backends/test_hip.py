@@ -1,7 +1,9 @@
 """The HIP launcher against a stand-in for the runtime, and other vendors' arrays against played libraries."""
 
+import contextlib
 import ctypes.util
 import gc
+import mmap
 import os
 import sys
 from types import SimpleNamespace
@@ -13,6 +15,7 @@ import pytest
 
 import batchgemm as bg
 from batchgemm import arrays
+from batchgemm.arrays import dlpack
 from batchgemm.backends import hip, hip_runtime, sycl
 from batchgemm.pieces import placement, streaming
 from batchgemm.planning import trust
@@ -54,6 +57,42 @@ def install(monkeypatch):
 def test_devices(runtime):
     found = [(each.id, each.target, each.architecture, max(each.sub_group_sizes)) for each in bg.devices()[-2:]]
     assert found == [("hip:0", "gfx90a", "gfx90a", 64), ("hip:1", "gfx1030", "", 32)]
+
+
+def test_a_gpu_from_before_gfx9_is_refused(runtime):
+    runtime.processors = "gfx803", "gfx900"
+    assert [each.id for each in hip.devices()] == ["hip:1"]
+    with pytest.raises(ValueError, match="a gfx803: it needs gfx900 or later"):
+        bg.matmul(played.RocmArray(A), played.RocmArray(B))
+
+
+@pytest.mark.parametrize("owner", ["torch", "_rocm_sdk_core", "rocm"])
+def test_a_wheels_runtime_comes_before_the_systems(monkeypatch, tmp_path, owner):
+    for folder in {owner, "rocm"}:
+        (tmp_path / folder / "lib").mkdir(parents=True)
+        (tmp_path / folder / "__init__.py").write_text("raise SystemExit('it must not be imported')")
+        (tmp_path / folder / "lib/libamdhip64.so.7").symlink_to(np._core._multiarray_umath.__file__)
+    for name in "torch", "_rocm_sdk_core":
+        monkeypatch.delitem(sys.modules, name, raising=False)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("ROCM_PATH", str(tmp_path / "rocm"))
+    monkeypatch.setattr(hip_runtime, "_loaded_copies", list)
+    assert hip_runtime._open()._name == str(tmp_path / owner / "lib/libamdhip64.so.7")
+
+
+@pytest.mark.parametrize("library", ["cupy", "torch", "dlpack"])
+def test_two_runtimes_in_one_process_are_named(runtime, install, tmp_path, library):
+    array = played.RocmArray
+    if library != "dlpack":
+        array = install(played.cupy()).ndarray if library == "cupy" else install(played.torch("cuda", [])).Tensor
+    hip_runtime.check_shared_with.cache_clear()
+    with contextlib.ExitStack() as mappings:
+        for file in tmp_path / "libamdhip64.so", tmp_path / "libamdhip64.so.7":
+            file.write_bytes(b"stand-in")
+            mappings.enter_context(mmap.mmap(mappings.enter_context(file.open("r+b")).fileno(), 0))
+        with pytest.raises(RuntimeError, match=r"two HIP runtimes: .*libamdhip64\.so\.7"):
+            bg.matmul(array(A), array(B))
+    assert not runtime.events
 
 
 def test_a_host_array_streams_on_the_threads_own_stream(runtime, monkeypatch):
@@ -107,6 +146,39 @@ def test_rocm_libraries_run_on_their_stream_without_waiting(runtime, install, li
     assert runtime.events[-1][:2] == ("launch", played.STREAM)
 
 
+@pytest.mark.parametrize("offset", [0, 400])
+@pytest.mark.parametrize("device", ["cuda", "cpu"])
+def test_a_tensor_without_memory_is_refused(runtime, install, device, offset):
+    tensor = install(played.torch(device, [])).Tensor
+    hollow = tensor(B)
+    hollow.data_ptr, hollow.storage_offset = lambda: 4 * offset, lambda: offset
+    for call in lambda x: bg.matmul(x, x), lambda x: bg.grouped_gemm([x], [x]), bg.linalg.inv:
+        with pytest.raises(TypeError, match=r"a(\[0\])? has elements but no memory"):
+            call(hollow)
+    assert not runtime.events
+
+
+def test_any_other_array_without_memory_is_refused(runtime, install):
+    of_cupy = install(played.cupy()).ndarray(A)
+    of_cupy.data.ptr = 0
+    interface = {"shape": A.shape, "typestr": A.dtype.str, "data": (0, False), "version": 3}
+    capsule = A.__dlpack__()
+    dlpack._Tensor.from_address(dlpack._pointer(capsule, b"dltensor")).data = 0
+    of_dlpack = SimpleNamespace(__dlpack_device__=lambda: (10, 0), __dlpack__=lambda stream: capsule)
+    for hollow in of_cupy, SimpleNamespace(__cuda_array_interface__=interface), of_dlpack:
+        with pytest.raises(TypeError, match="a has elements but no memory"):
+            bg.matmul(hollow, hollow)
+
+
+def test_a_tensor_on_the_cpu_is_taken_as_a_numpy_array(host, install):
+    tensor = install(played.torch("cpu", [])).Tensor
+    assert_product(bg.matmul(tensor(A), B), A, B)
+    with pytest.raises(TypeError, match="out is a tensor on the CPU"):
+        bg.matmul(A, B, out=tensor(A.copy()))
+    with pytest.raises(ValueError, match=r"b is an array \(Tensor\) in host memory"):
+        bg.matmul(dpnp.asarray(A), tensor(B))
+
+
 def test_a_sycl_plugin_device_waits_before_and_after(runtime, monkeypatch):
     memory = hip.context_of(1).allocate(1)
     monkeypatch.setattr(dpctl.memory, "MemoryUSMDevice", lambda size, queue: SimpleNamespace(_pointer=memory.address))
@@ -134,7 +206,16 @@ def test_sycl_arrays_through_dlpack_alone(host):
         array = dpnp.asarray(values, device="cpu") * 2  # still being computed
         return SimpleNamespace(__dlpack__=array.__dlpack__, __dlpack_device__=array.__dlpack_device__)
 
-    assert_product(dpnp.asnumpy(dpnp.asarray(bg.matmul(foreign(A), foreign(B)))), A, B, alpha=4)
+    result = dpnp.tensor.asarray(bg.matmul(foreign(A), foreign(B)))
+    assert result.flags.writable
+    assert_product(dpnp.asnumpy(result), A, B, alpha=4)
+
+
+def test_jax_on_a_sycl_device_is_found_by_its_address(host):
+    a, b = (played.SyclJaxArray(dpnp.asarray(each, device="cpu")) for each in (A, B))
+    assert_product(dpnp.asnumpy(dpnp.asarray(bg.matmul(a, b))), A, B)
+    with pytest.raises(TypeError, match="b is in a SYCL context of JAX's own"):
+        bg.matmul(a, played.SyclJaxArray(B))
 
 
 @pytest.mark.skipif(ctypes.util.find_library("amdhip64") is None, reason="needs the HIP runtime (libamdhip64-5)")

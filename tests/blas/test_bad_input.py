@@ -55,9 +55,8 @@ def test_bad_input_is_named_and_leaves_out_untouched(xp, routine, change, error,
     [
         (A.astype(object), "a has type object"),
         (A.astype(np.longdouble), "a has type float128"),
-        (A.astype(">f4"), "a has a foreign byte order"),
         (A.astype("U1"), "a has type <U1"),
-        (np.ma.array(A), "a is a masked array"),
+        (np.ma.array(A), r"a is a masked array.* \.filled\(np\.nan\)"),
     ],
 )
 def test_host_arrays_that_no_kernel_can_read(host, a, message):

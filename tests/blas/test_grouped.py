@@ -93,7 +93,7 @@ X, Y, OUT = np.ones((4, 4)), np.ones((3, 3)), np.zeros((8, 4))
         ([X], [X, X], {}, ValueError, "a has 1 arrays but b has 2"),
         ([X, X], [X, Y], {}, ValueError, "item 1: op.a. is 4 x 4 but op.b. is 3 x 3"),
         ([X, X.astype("f4")], [X, X], {}, TypeError, r"a\[1\] is float32, but a\[0\] is float64"),
-        ([X, None], [X, X], {}, TypeError, r"a\[1\] must be a dpnp"),
+        ([X, None], [X, X], {}, TypeError, r"a\[1\] must be an array"),
         ([X, Y], [X, Y], {"out": [OUT[:4], OUT[4:]]}, ValueError, r"item 1: out has shape \(4, 4\)"),
         ([X, X], [X, X], {"out": [OUT[:4], OUT[3:7]]}, ValueError, r"out\[0\] and out\[1\] share memory"),
         ([X, OUT[:4]], [X, X], {"out": [OUT[:4], OUT[4:]]}, ValueError, r"a\[1\] and out\[0\] share memory"),

@@ -6,7 +6,7 @@ import pytest
 import batchgemm as bg
 from batchgemm import linalg
 from batchgemm.pieces import placement, streaming
-from tests.libraries import Cupy
+from tests.libraries import Cupy, Dpnp
 from tests.linalg.test_like_scipy import leaves, operand
 from tests.pieces.cases import PRODUCTS, ROUTINES, SOLVES, A, B, assert_same, identities, linalg_calls, whole
 
@@ -104,6 +104,17 @@ def test_chunks_on_a_device_stay_there_and_numpy_operands_join_them(xp):
     assert_same(lazy.compute(scheduler="synchronous"), np.linalg.svdvals(A @ B))
 
 
+def test_a_chunk_is_finished_when_its_task_ends(sycl):
+    def is_finished(chunk):
+        events = dpctl.utils.SequentialOrderManager[chunk.sycl_queue].submitted_events
+        return np.full((1, 1, 1), all(each.execution_status == dpctl.event_status_type.complete for each in events))
+
+    dpctl = pytest.importorskip("dpctl")
+    meta = sycl.array(np.empty((0, 0, 0), "float32"))
+    a = da.ones((100, 256, 256), dtype="float32", chunks=-1).map_blocks(sycl.array, meta=meta)
+    assert bg.matmul(a, a).map_blocks(is_finished, meta=np.empty((0, 0, 0), bool)).compute(scheduler="synchronous")
+
+
 def test_chunks_stream_through_a_device(xp, monkeypatch):
     monkeypatch.setattr(placement, "IN_PLACE", ())
     monkeypatch.setattr(streaming, "PIECE_SIZE", 900)
@@ -124,7 +135,8 @@ def test_chunks_stream_through_a_device(xp, monkeypatch):
         (lambda a: bg.matmul(A, B, out=a), TypeError, "out cannot be a Dask array"),
         (lambda a: bg.matmul(a[a[:, 0, 0, 0] > 0], B), ValueError, "a has chunks of unknown size"),
         (lambda a: bg.matmul(da.ma.masked_less(a, 0), B), TypeError, "a is a masked array"),
-        (lambda a: bg.matmul(a, "text"), TypeError, "b must be a Dask or NumPy array"),
+        (lambda a: bg.matmul(a, "text"), TypeError, "b must be an array"),
+        (lambda a: bg.matmul(a, Dpnp("cpu").array(B)), TypeError, "b must be a Dask or NumPy array"),
         (lambda a: bg.gemm(a, B, sum_over=0), ValueError, "sum_over takes neither"),
         (lambda a: linalg.eigh(a[0, 0, :, :3], subset_by_value=(0, 1)), ValueError, "subset_by_value takes neither"),
         (lambda a: bg.syrk(a), TypeError, "a is a Dask array"),
