@@ -33,6 +33,7 @@ from batchgemm_kernels.mma.fragment import (
 )
 from batchgemm_kernels.scalars import Scalar
 from batchgemm_kernels.spec import KernelSpec
+from batchgemm_kernels.targets.compiler import compiler
 
 from .arrays import read_arrays
 from .arrays.operand import Operand, row_major_strides
@@ -83,9 +84,10 @@ def kernel(python: Callable[..., None]) -> Callable[..., None]:
 
     Call it as ``f(*arguments, groups=n, group_size=None)``; by default a group is one sub-group. It is compiled for
     each set of argument types, with the values that its globals have at its first call. It sees an array as flat, and
-    checks no index.
+    checks no index. A read-only array is refused if the kernel has a store to it.
     """
     name, source = python.__name__, functools.cache(lambda: user.pickled(python))
+    written = functools.cache(lambda spec: compiler.binary(spec, "stores"))  # the positions of such arguments
 
     def launch(*arguments: Any, groups: int, group_size: int | None = None) -> None:
         count = python.__code__.co_argcount
@@ -116,6 +118,9 @@ def kernel(python: Callable[..., None]) -> Callable[..., None]:
             sub_group_size=wave,
             is_users=True,
         )
+        for index, key in enumerate(given):
+            if key in arrays and not arrays[key].kind.is_writable(given[key]) and index in written(spec):
+                raise ValueError(f"{name}: {key} is read-only, but the kernel writes to it")
         words = [arrays[key].address if key in arrays else int(value) for key, value in given.items()]
         record = struct.pack(f"<{count}q", *words).ljust(8 * user.MOST_ARGUMENTS, b"\0")
         if groups:

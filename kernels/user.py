@@ -63,10 +63,15 @@ def pickled(function: Callable[..., None]) -> tuple[bytes, set[int]]:
     return buffer.getvalue(), pickler.waves
 
 
+def unpickled(source: bytes, arrays: tuple[Scalar | None, ...]) -> tuple[Callable[..., None], tuple[types.Type, ...]]:
+    """The function and its arguments' types. `arrays` has the element type of each, or None for an integer."""
+    kinds = tuple(types.int64 if scalar is None else Pointer(scalar, aligned=True) for scalar in arrays)
+    return _Unpickler(io.BytesIO(source)).load(), kinds
+
+
 def user_kernel(source: bytes, arrays: tuple[Scalar | None, ...]) -> Callable[[Record], None]:
-    """`arrays` has the element type of each argument, or None for an integer."""
-    function = device(_Unpickler(io.BytesIO(source)).load())
-    kinds = [types.int64 if scalar is None else Pointer(scalar, aligned=True) for scalar in arrays]
+    python, kinds = unpickled(source, arrays)
+    function = device(python)
     together = types.Tuple(kinds)
 
     @word

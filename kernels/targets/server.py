@@ -17,6 +17,7 @@ from .tools import MissingToolError
 def compile_kernel(spec: KernelSpec, target: str) -> bytes:
     """The target's name tells its compiler, which is imported when it is first needed."""
     name = "ptx" if target.startswith("sm_") else "amdgpu" if target.startswith("gfx") else "spirv"
+    name = "stores" if target == "stores" else name
     return bytes(importlib.import_module(f"{__package__}.{name}").compile_kernel(spec, target))
 
 

@@ -146,6 +146,33 @@ def test_a_negated_value_survives_a_barrier(library):
     np.testing.assert_array_equal(result, -(63 - (np.arange(64) ^ 1)))
 
 
+def test_a_read_only_array_is_refused_only_if_the_kernel_writes_it(host, tmp_path):
+    sums = d.Fragment("float32")
+
+    @d.function
+    def put(to, value):
+        to[d.local_id()] = value
+
+    @d.kernel
+    def mixed(source, count, by_index, by_function, by_choice, by_fragment, unused):
+        total = 0.0
+        for array in source, by_index:
+            total += array[d.local_id()]
+        by_index[d.local_id()] = total
+        put(by_function, total)
+        put(by_choice if count else by_index, total)
+        d.store(by_fragment, 0, 16, d.load(source, 0, 16, sums))
+
+    np.save(tmp_path / "ones.npy", np.ones(256, "float32"))
+    mapped, outs = np.load(tmp_path / "ones.npy", mmap_mode="r"), np.zeros((4, 256), "float32")
+    for index, name in enumerate(["by_index", "by_function", "by_choice", "by_fragment"]):
+        with pytest.raises(ValueError, match=f"mixed: {name} is read-only, but the kernel writes to it"):
+            mixed(mapped, 1, *outs[:index], mapped, *outs[index + 1 :], mapped, groups=1)
+    assert not outs.any()
+    mixed(mapped, 1, *outs, mapped, groups=1)
+    assert outs.sum(axis=1).tolist() == [32, 32, 32, 256]
+
+
 def test_misuse_is_named(library):
     half, total = d.Fragment("float16"), d.Fragment("int32")
 
