@@ -148,7 +148,7 @@ def norm(
     if axis is None and ord is None and len(shape) > 2:
         # The members' norms, with any NaN or infinity among them, and then the norm of those.
         members = _over_axes(
-            CheckedCall("norm", {"a": a}, False, False, widens_integers=True),
+            CheckedCall("norm", {"a": call.peer.array}, False, False, widens_integers=True),
             (len(shape) - 2, len(shape) - 1),
             None,
             False,

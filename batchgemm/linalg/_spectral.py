@@ -96,7 +96,7 @@ def _eigh(
             )
         if not by_value[0] < by_value[1]:
             raise ValueError(f"{routine}: subset_by_value is {by_value}, but its low end must be below its high end")
-        trial = CheckedCall(routine, arrays, check_finite, False)
+        trial = CheckedCall(routine, {name: own.array for name, own in call.operands.items()}, check_finite, False)
         for name in arrays:
             trial.matrix(name)
         found = trial.result((n,), real_type(call.dtype), is_seen=False)

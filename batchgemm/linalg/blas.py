@@ -25,11 +25,17 @@ _TYPES = {letter: np.dtype(code) for letter, code in zip("sdcz", "fdFD", strict=
 class _Cast:
     """The arguments of one call, in the routine's type."""
 
-    def __init__(self, name: str, first: Any) -> None:
-        self._name, self._dtype, self._first = name, _TYPES[name[0]], first
+    def __init__(self, name: str, arrays: dict[str, Any]) -> None:
+        self._name, self._dtype = name, _TYPES[name[0]]
+        self._operands = read_arrays(name, arrays, lists=tuple(arrays))
+
+    def is_writable(self, name: str) -> bool:
+        operand = self._operands.get(name)
+        return operand is None or operand.kind.is_writable(operand.array)
 
     def array(self, name: str, value: Any, copies: bool = False) -> Any:
-        operand = read_arrays(self._name, {"a": self._first, name: value}, lists=("a", name))[name]
+        if (operand := self._operands.get(name)) is None:  # the caller did not give it
+            operand = read_arrays(self._name, {"a": self._operands["a"].array, name: value}, lists=(name,))[name]
         if operand.form.dtype == self._dtype and not copies:
             return operand.array
         if operand.form.dtype.kind == "c" and self._dtype.kind != "c":
@@ -54,6 +60,7 @@ class _Cast:
         """A missing c is zeros. With `keeps_rest`, the result has c's other triangle."""
         if c is None:
             return self.factors(alpha=alpha)
+        overwrite = overwrite and self.is_writable(name)
         c = self.array(name, c, copies=keeps_rest and not overwrite)
         return {**self.factors(alpha=alpha, beta=beta), name: c, "out": c if overwrite or keeps_rest else None}
 
@@ -116,7 +123,7 @@ def _gemv(
         y = np.zeros(
             (*np.broadcast_shapes(a.shape[:-2], x.shape[:-1]), offy + (rows - 1) * abs(incy) + 1), "bool"
         ).tolist()
-    y = cast.array("y", y, copies=not overwrite_y)
+    y = cast.array("y", y, copies=not (overwrite_y and cast.is_writable("y")))
     own = _every("y", y, rows, offy, incy)
     gemv(a, x, own, trans_a=trans, out=own, **cast.factors(alpha=alpha, beta=beta))
     return y
@@ -197,7 +204,7 @@ def _triangular(routine: Callable[..., Any]) -> Callable[..., Any]:
             lower=lower,
             trans_a=trans_a,
             unit_diagonal=diag,
-            out=b if overwrite_b else None,
+            out=b if overwrite_b and cast.is_writable("b") else None,
             **cast.factors(alpha=alpha),
         )
 
@@ -220,9 +227,12 @@ _ROUTINES: dict[str, Callable[..., Any]] = {
 
 def _typed(letter: str, base: str) -> Callable[..., Any]:
     name, routine, signature = letter + base, _ROUTINES[base], inspect.signature(_ROUTINES[base])
+    later = list(signature.parameters)[3:]  # those after alpha and a
 
     def call(alpha: Any, a: Any, *arguments: Any, **keywords: Any) -> Any:
-        return routine(_Cast(name, a), alpha, a, *arguments, **keywords)
+        given = dict(zip(later, arguments, strict=False)) | keywords
+        arrays = {key: given[key] for key in ("b", "c", "x", "y") if given.get(key) is not None}
+        return routine(_Cast(name, {"a": a, **arrays}), alpha, a, *arguments, **keywords)
 
     call.__name__ = call.__qualname__ = name
     call.__doc__ = f"`batchgemm.{base}` in {_TYPES[letter]}, with the arguments of `scipy.linalg.blas.{name}`."
@@ -256,7 +266,7 @@ def get_blas_funcs(
     'cherk'
     """
     given = {f"arrays[{index}]": array for index, array in enumerate(arrays)} or {"dtype": np.empty(0, dtype)}
-    types = (operand.form.dtype for operand in read_arrays("get_blas_funcs", given).values())
+    types = (operand.form.dtype for operand in read_arrays("get_blas_funcs", given, lists=tuple(given)).values())
     common = np.result_type(
         *(own if own.kind in "fc" and own.itemsize > 2 else "f" if own.itemsize <= 2 else "d" for own in types)
     )
