@@ -32,6 +32,7 @@ from .frame import area, kernel_of, report
 from .moves import movers
 from .notation import Mat, Num
 from .team import along, group_highest, larger, mine, smaller, sync, team_max
+from .triangular_exponential import restore_bands, transpose_where, zero_triangles
 
 _f = math.factorial
 _PADE = tuple(_f(26 - j) * _f(13) / (_f(26) * _f(j) * _f(13 - j)) for j in range(14))
@@ -139,11 +140,16 @@ def expm_kernel(scalar: Scalar, lanes: int, home: str) -> Callable[[Record], Non
         read(args, first, args.slots.a, x)
         await_reads(team)
         residue, largest = survey(team, x, n, n)
+        is_upper, is_lower = zero_triangles(team, x, n)
+        is_triangular, is_diagonal = (is_upper | is_lower) & (residue == 0), is_upper & is_lower & (residue == 0)
+        has_triangular = group_highest(team, where(is_triangular, one, 0))
+        if has_triangular:
+            transpose_where(team, is_lower, x, n)
         power = binade(largest)
         for i in mine(team, 0, n):
             for j in span(0, n):
                 a[i, j] = x[i, j] * (inverse_power(power) + residue)
-        squarings = where(residue == 0, _squarings(team, a, powers, reals, n, exponent(power)), 0)
+        squarings = where((residue == 0) & ~is_diagonal, _squarings(team, a, powers, reals, n, exponent(power)), 0)
         sync(team)
         for i in mine(team, 0, n):
             for j in span(0, n):
@@ -158,11 +164,24 @@ def expm_kernel(scalar: Scalar, lanes: int, home: str) -> Callable[[Record], Non
         sync(team)
         factor_lu(team, even, reals, n, 2 * n)
         substitute(team, even, x, n, n, 1, 0, 0)
-        for turn in range(group_highest(team, squarings)):
+        most, original = group_highest(team, squarings), odd
+        if has_triangular:  # reading it again takes less workspace than keeping it
+            await_reads(team)  # as a barrier, since the whole group fills each team's workspace
+            read(args, first, args.slots.a, original)
+            await_reads(team)
+            transpose_where(team, is_lower, original, n)
+        for turn in range(most + 1):
+            if has_triangular:
+                exponent_left = smaller(turn - squarings, real(like))
+                restore_bands(team, x, original, n, exponent_left, is_triangular & (squarings >= turn), is_diagonal)
+            if turn == most:
+                break
             _multiply(team, a, x, x, n)
             for i in mine(team, 0, n):
                 for j in span(0, n):
                     x[i, j] = where(squarings > turn, a[i, j], x[i, j])
+        if has_triangular:
+            transpose_where(team, is_lower, x, n)
         write(args, first, args.slots.x, x)
         report(args, first, real(like), residue, real(like))
 

@@ -222,7 +222,15 @@ def log(x: Number) -> Word:
 
 @word
 def exp(x: Number) -> Word:
-    return x, lambda builder, value: elementary.exp(elementary.Lanes(builder, x.part, value)).value
+    def compute(builder: Builder, kind: Number, x: Parts) -> Parts:
+        real, *imag = (elementary.Lanes(builder, kind.part, part) for part in x)
+        size = elementary.exp(real)
+        if not imag:
+            return [size.value]
+        # A part that is zero stays so, even where the size overflows.
+        return [part.where("==", 0, 0, part * size).value for part in elementary.cos_and_sin(imag[0])]
+
+    return _on_parts((x,), x, compute)
 
 
 @word

@@ -135,6 +135,48 @@ def expm1(x: Lanes) -> Lanes:
     return n.where("==", 0, p, times_power_of_two(p + 1, n) - 1)
 
 
+def _arctan_of_reciprocal(n: int, bits: int) -> int:
+    """Times 2^bits, from its series."""
+    return sum((-1) ** k * ((1 << bits) // n ** (2 * k + 1) // (2 * k + 1)) for k in range(bits // 4))
+
+
+def _in_turns(x: Lanes) -> tuple[Lanes, Lanes]:
+    """x / 2 pi less a whole number, as a sum of two numbers, for an x that is not far below 1 in size.
+
+    As in Payne and Hanek's method, 1 / 2 pi is cut into pieces whose products with x are exact, and lose their whole
+    parts. Both factors are scaled, so that the last piece does not underflow.
+    """
+    digits, shift = x.format.fraction_bits + 1, x.format.bias // 2
+    count = (x.format.bias + 16) // digits + 2
+    bits = count * digits + 32
+    pi = 16 * _arctan_of_reciprocal(5, bits) - 4 * _arctan_of_reciprocal(239, bits)  # Machin's formula
+    reciprocal = (1 << bits + count * digits) // (2 * pi)
+    scaled, total, error = x * 2.0**-shift, x.number(0), x.number(0)
+    for index in range(1, count + 1):
+        piece = math.ldexp(reciprocal >> (count - index) * digits & (1 << digits) - 1, shift - index * digits)
+        product = scaled * piece
+        for term in product, scaled.fma(piece, product * -1):
+            fraction = term - term.intrinsic("rint")
+            rounded = total + fraction
+            taken = rounded - total
+            total, error = rounded, error + ((total - (rounded - taken)) + (fraction - taken))
+    return total, error
+
+
+def cos_and_sin(x: Lanes) -> tuple[Lanes, Lanes]:
+    """At any size of x. The errors are small beside 1, and for an x below pi / 4 also beside the sine."""
+    (turns, error), size = _in_turns(x), x.intrinsic("fabs")
+    quarters = size.where("<", math.pi / 4, 0, (turns * 4).intrinsic("rint"))
+    angle = size.where("<", math.pi / 4, x, (quarters.fma(-0.25, turns) + error) * math.tau)
+    terms, square = range(x.format.exp_terms // 2 + 2, -1, -1), angle * angle
+    cos, sin = (square.polynomial([(-1) ** n / math.factorial(2 * n + odd) for n in terms]) for odd in (0, 1))
+    sin = sin * angle
+    quadrant = (quarters * 0.25).intrinsic("rint").fma(-4, quarters)  # from -2 to 2
+    distance = quadrant.intrinsic("fabs")
+    sign = distance.fma(-1, 1)
+    return distance.where("==", 1, sin * quadrant * -1, cos * sign), distance.where("==", 1, cos * quadrant, sin * sign)
+
+
 def tanh(x: Lanes) -> Lanes:
     grown = expm1((x.intrinsic("fabs") * 2).at_most(40))
     size = grown / (grown + 2)
