@@ -95,7 +95,7 @@ def eigh(part: Part, a: Stack, lower: bool, values: Stack, vectors: Stack | None
 def svd(
     part: Part, a: Stack, u: Stack | None, vh: Stack | None, cutoff: tuple[float, float] | None = None, **rest: Any
 ) -> None:
-    """With an absolute and a relative `cutoff`, the square one of u and vh takes in the values' pseudo-inverse."""
+    """With an absolute and a relative `cutoff`, u and vh between them take in the values' pseudo-inverse."""
     if a.rows < a.cols:
         a, u, vh = a.t, vh and vh.t, u and u.t
     m, n, words = a.rows, a.cols, [part.words(a.dtype, "the cutoff", each)[0] for each in cutoff or (0, 0)]

@@ -1,4 +1,4 @@
-"""Cyclic Jacobi, for tiny members that are scaled to about 1. A team is one work-item.
+"""Cyclic Jacobi, for tiny members that are scaled so that their squares are finite. A team is one work-item.
 
 A pair that needs no rotation gets the identity, so the further sweeps of other lanes change none of a member's numbers.
 """
@@ -6,13 +6,25 @@ A pair that needs no rotation gets the identity, so the further sweeps of other 
 from __future__ import annotations
 
 from ..lang import device, span
-from ..lang.algebra import abs1, abs2, binade, conj, epsilon, minus_product, plus_product, real, sqrt, where
+from ..lang.algebra import (
+    abs1,
+    abs2,
+    binade,
+    conj,
+    epsilon,
+    inverse_power,
+    minus_product,
+    plus_product,
+    real,
+    sqrt,
+    where,
+)
 from ..lang.matrices import nought
 from .notation import Mat, Num, Truth
 from .sweeps import floor_of
-from .team import highest, larger
+from .team import highest, larger, smaller
 
-_MOST_SWEEPS = 30
+_MOST_SWEEPS = 60  # a column that depends on the others shrinks by one epsilon in each, until it underflows
 
 
 @device
@@ -84,7 +96,7 @@ def _put(a: Mat, i: int, j: int, x: Num) -> None:
 def orthogonalise_columns(a: Mat, m: int, n: int, v: Mat, v_rows: int) -> Num:
     """One-sided. It returns 1 if the member has not converged."""
     moved = zero = real(nought(a))
-    least, tolerance = binade(zero) / epsilon(zero), abs2(epsilon(zero)) * (4 * m)
+    least, tolerance = binade(zero) / abs2(epsilon(zero)), abs2(epsilon(zero)) * (4 * m)
     for _sweep in range(_MOST_SWEEPS):
         moved = zero
         for j in span(0, n - 1):
@@ -92,10 +104,12 @@ def orthogonalise_columns(a: Mat, m: int, n: int, v: Mat, v_rows: int) -> Num:
                 p, q, x = zero, zero, nought(a)
                 for i in span(0, m):
                     p, q, x = p + abs2(a[i, j]), q + abs2(a[i, k]), plus_product(x, conj(a[i, j]), a[i, k])
-                turns = abs2(x) > larger(least, tolerance * p * q)
+                longer, shorter = larger(p, q), smaller(p, q)
+                unit = inverse_power(binade(longer))  # without it, these fourth powers would leave the range
+                turns = (real(conj(x * unit) * x) > tolerance * (longer * unit) * shorter) & (shorter > least)
                 moved = where(turns, 1, moved)
                 if highest(where(turns, 1, zero)):
-                    c, s, _ = _rotation(p, q, x, turns)
+                    c, s, _ = _rotation(p * unit, q * unit, x * unit, turns)
                     _rotate_columns(a, m, j, k, c, s)
                     _rotate_columns(v, v_rows, j, k, c, s)
         if not highest(moved):

@@ -5,4 +5,5 @@ from typing import Any, TypeAlias
 Num: TypeAlias = Any  # a `lang.types.Number`
 Mat: TypeAlias = Any  # a `lang.types.Matrix`
 Truth: TypeAlias = Any  # a `lang.types.Mask`
+Pair: TypeAlias = tuple[int, int]
 Triple: TypeAlias = tuple[int, int, int]

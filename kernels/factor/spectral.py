@@ -9,7 +9,20 @@ from collections.abc import Callable
 from functools import cache
 
 from ..lang import Pointer, Record, device, span
-from ..lang.algebra import abs1, abs2, binade, conj, inverse_power, number_from_bits, real, where
+from ..lang.algebra import (
+    abs1,
+    abs2,
+    binade,
+    conj,
+    inverse_power,
+    largest_exponent,
+    number,
+    number_from_bits,
+    real,
+    sqrt,
+    times_power_of_two,
+    where,
+)
 from ..lang.matrices import corner, nought, transposed
 from ..scalars import Scalar
 from .basics import make_as_meant, scale_by, set_identity, survey
@@ -18,7 +31,7 @@ from .householder import form_bordered_q, form_q, make_reflector, reflect
 from .jacobi import diagonalise_hermitian, orthogonalise_columns
 from .moves import movers
 from .notation import Mat, Num
-from .sweeps import DIAGONAL, OFF_DIAGONAL, diagonalise, floor_of, sort
+from .sweeps import DIAGONAL, OFF_DIAGONAL, diagonalise, sort
 from .team import is_leader, mine, sync
 
 Work = tuple[Mat, Mat, Mat, Mat]  # as in `Areas`
@@ -35,11 +48,16 @@ def _areas(areas: Record, space: Pointer, like: Num) -> Work:
 
 
 @device
-def _normalise(team: Record, a: Mat, rows: int, cols: int) -> tuple[Num, Num]:
-    """It returns the power of two that it divided by, and the residue. A member that is not finite turns all NaN."""
+def _normalise(team: Record, a: Mat, rows: int, cols: int, exponent: int) -> tuple[Num, Num]:
+    """Bring the largest number to 2^exponent, or as near as one factor can. A member that is not finite turns NaN.
+
+    It returns the power of two that it divided by, and the residue. The higher the exponent, the more small numbers
+    stay clear of underflow.
+    """
     residue, largest = survey(team, a, rows, cols)
-    scale_by(team, a, rows, cols, inverse_power(binade(largest)) + residue)
-    return binade(largest), residue
+    power = binade(times_power_of_two(largest, number(-exponent, largest)))
+    scale_by(team, a, rows, cols, inverse_power(power) + residue)
+    return power, residue
 
 
 @device
@@ -86,7 +104,7 @@ def eigh_kernel(scalar: Scalar, lanes: int, home: str, is_jacobi: bool) -> Calla
         await_reads(team)
         residue = survey(team, a, n, n)[0]
         make_as_meant(team, args.task, a, n)
-        power = _normalise(team, a, n, n)[0]
+        power = _normalise(team, a, n, n, largest_exponent(like) // 4)[0]  # the smallest bulge is still normal
         code, z = method(team, work, n, rows)
         sort(team, w, n, -1, z, rows, z, 0)
         for k in mine(team, 0, slots.values.rows):
@@ -132,10 +150,14 @@ def _svd_by_jacobi(team: Record, work: Work, m: int, n: int, u_cols: int) -> Num
     (u, v, taus, w), v_rows = work, n if u_cols else 0
     set_identity(team, v, v_rows, 0, n)
     code = orthogonalise_columns(u, m, n, v, v_rows)
+    off_diagonal = nought(w)
     for k in span(0, n):
         w[k] = 0
         for i in span(0, m):
             w[k] += abs2(u[i, k])
+            off_diagonal += abs1(u[i, k]) if i != k else nought(w)
+    for k in span(0, n):
+        w[k] = where(off_diagonal == 0, 0, w[k])  # a diagonal member keeps its order, in which no reflection rounds
     sort(team, w, n, 1, v, v_rows, u, m)
     for k in span(0, n):
         taus[k] = tau = make_reflector(team, corner(u, k, k), m - k)
@@ -149,21 +171,27 @@ def _svd_by_jacobi(team: Record, work: Work, m: int, n: int, u_cols: int) -> Num
 
 
 @device
-def _invert_values(args: Record, first: int, w: Mat, v: Mat, n: int, power: Num) -> None:
-    """Divide the columns of v by the values above the cutoff, clear the others, and report the rank."""
-    scale, rank = inverse_power(power), nought(w)
+def _invert_values(args: Record, first: int, work: Work, m: int, n: int, power: Num) -> None:
+    """Divide by the values above the cutoff, clear the vectors of the others, and report the rank.
+
+    The columns of u and of v each take about the square root, since a value's reciprocal may be out of range.
+    """
+    (u, v, _, w), scale, rank = work, inverse_power(power), nought(power)
     cutoff = number_from_bits(args.call.first, 0, rank) * scale + number_from_bits(args.call.second, 0, rank) * w[0]
     for k in span(0, n):
-        is_dropped = w[k] <= cutoff
-        rank, inverse = where(is_dropped, rank, k + 1), where(is_dropped, 0, 1 / w[k])
+        is_dropped, root = w[k] <= cutoff, binade(sqrt(scale) / sqrt(w[k]))
+        rank = where(is_dropped, rank, k + 1)
+        for_u, for_v = where(is_dropped, 0, root), where(is_dropped, 0, 1 / (w[k] * root * power))
+        for i in mine(args.team, 0, m):
+            u[i, k] = u[i, k] * for_u
         for i in mine(args.team, 0, n):
-            v[i, k] = v[i, k] * inverse * scale
+            v[i, k] = v[i, k] * for_v
     put_rank(args, first, rank)
 
 
 @cache
 def svd_kernel(scalar: Scalar, lanes: int, home: str, is_jacobi: bool) -> Callable[[Record], None]:
-    """For a matrix that is not wide. It writes U to x and Vh to y; with `variant`, pinv(S) Vh in place of Vh."""
+    """For a matrix that is not wide. It writes U to x and Vh to y; with `variant`, they take in pinv(S)."""
     method = _svd_by_jacobi if is_jacobi else _svd_by_reduction
     read, await_reads, write = movers(scalar, lanes, home)
 
@@ -174,19 +202,20 @@ def svd_kernel(scalar: Scalar, lanes: int, home: str, is_jacobi: bool) -> Callab
         u_rows, v_rows = slots.x.rows, slots.y.rows
         read(args, first, slots.a, u)
         await_reads(team)
-        power, residue = _normalise(team, u, m, n)
+        # Jacobi's method squares the numbers. Reflections multiply them by less than 2^20.
+        exponent = largest_exponent(like) // 2 - 4 if is_jacobi else largest_exponent(like) - 22
+        power, residue = _normalise(team, u, m, n, exponent)
         code = method(team, work, m, n, slots.x.cols)
         for i in mine(team, 0, v_rows):
             for k in span(0, n):
                 v[i, k] = where(w[k] < 0, -v[i, k], v[i, k])
         sync(team)
         for k in mine(team, 0, n):
-            size = abs1(w[k])
-            w[k] = where(size <= 4 * floor_of(size), 0, size)  # a zero that a sweep has raised
+            w[k] = abs1(w[k])
         sync(team)
         sort(team, w, n, 1, v, v_rows, u, u_rows)
         if args.task.variant:
-            _invert_values(args, first, w, v, n, power)
+            _invert_values(args, first, work, m, n, power)
         for k in mine(team, 0, slots.values.rows):
             put_number(args, slots.values, first, k, w[k] * power)
         write(args, first, slots.x, u)
