@@ -37,7 +37,10 @@ def converted(builder: Builder, value: Value, source: Vector, scalar: Scalar) ->
     if old.kind == "b" or scalar.kind == "b":  # any non-zero byte is true
         compare = builder.icmp_unsigned if old.is_integral else builder.fcmp_unordered
         truth = compare("!=", value, value.type(None))
-        return (builder.zext if scalar.is_integral else builder.uitofp)(truth, target.llvm)
+        if scalar.is_integral:
+            return builder.zext(truth, target.llvm)
+        # LLVM's SPIR-V back end fails on a uitofp of a vector of truths.
+        return builder.select(truth, constant(target.llvm, 1), constant(target.llvm, 0))
     if old.is_integral and not scalar.is_integral:
         return (builder.sitofp if old.kind == "i" else builder.uitofp)(value, target.llvm)
     if old.is_integral:
