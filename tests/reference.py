@@ -69,7 +69,7 @@ class Padded:
         leading = length + padding
         member = lines * leading + padding
         self._layout = values.shape, (member, leading, 1) if order == "C" else (member, 1, leading), 16 * padding
-        self._before = np.full(batch * member + 32 * padding + 1, ROGUE, values.dtype)
+        self._before = np.full(batch * member + 32 * padding + 1, ROGUE).astype(values.dtype)
         self._inside(self._before)[...] = values
         self._xp, self._memory = xp, xp.array(self._before)
         self.array = xp.view(self._memory, *self._layout)

@@ -37,10 +37,6 @@ class CupyArrays(ArrayKind):
         with peer.array.device:
             return cupy.asarray(values)
 
-    def copy(self, to: Any, source: Any) -> bool:
-        with to.device:
-            return super().copy(to, source)
-
 
 if cupy.cuda.runtime.is_hip:
     hip_runtime.check_shared_with(CupyArrays.name)

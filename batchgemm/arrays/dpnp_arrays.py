@@ -104,9 +104,6 @@ class TensorArrays(ArrayKind):
                 memory.copy_from_host(values.reshape(-1).view("uint8"))
         return array
 
-    def copy(self, to: Any, source: Any) -> bool:
-        return False
-
 
 class DpnpArrays(TensorArrays):
     def _tensor(self, array: Any) -> Any:

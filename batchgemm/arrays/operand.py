@@ -96,11 +96,6 @@ class ArrayKind(ABC):
         """False if the array is read-only."""
         return self.is_writable(array)
 
-    def copy(self, to: Any, source: Any) -> bool:
-        """False if the library has no way to."""
-        to[...] = source
-        return True
-
 
 def dtype_named(name: str) -> np.dtype[Any]:
     try:

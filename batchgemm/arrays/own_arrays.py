@@ -69,8 +69,5 @@ class OwnArrays(ArrayKind):
     def upload(self, values: np.ndarray[Any, Any], peer: Operand) -> Any:
         return OwnArray.of(values, peer.context)
 
-    def copy(self, to: Any, source: Any) -> bool:
-        return False
-
 
 OWN = OwnArrays()

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..arrays import read_arrays
 from ..arrays.operand import Operand, dense_form, dtype_named
+from ..planning.copying import copy_into
 from ..planning.execution import NO_SIDES, Execution, execution_for
 from ..planning.factors import Number, as_number, factor_kind
 from ..planning.options import Options
@@ -171,12 +172,11 @@ def run(
         execution.run(a, b, c, out, alpha, beta, sides)
         return out.array
     result, into_result = execution.allocate([*filter(None, (out, a, b, c))])
-    if "sizes" in sides:  # what lies outside a member's own size is out's, or else zero
-        into_result.copier(out and out.form).run(a, b, out, result, 0, int(out is not None))
+    if "sizes" in sides and not execution.is_empty:  # what lies outside a member's own size is out's, or else zero
+        copy_into(result, out)
     into_result.run(a, b, c, result, alpha, beta, sides)
     if out is None:
         return result.array
-    # gemv's out is a vector to its library, and a column to us.
-    if execution.request.routine == "gemv" or not out.kind.copy(out.array, result.array):
-        execution.copier(result.form).run(a, b, result, out, 0, 1)
+    if not execution.is_empty:
+        copy_into(out, result)
     return out.array

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from batchgemm_kernels.factor.arguments import STACK_SIZE, Area, Areas, Team
+from batchgemm_kernels.factor.arguments import Area, Areas, Team
 from batchgemm_kernels.gemm.cpu_table import vector_unit
+from batchgemm_kernels.pool_layout import WORKSPACE_SIZE
 from batchgemm_kernels.scalars import CACHE_LINE, Scalar
 
 from ..backends.base import Device
@@ -14,6 +15,8 @@ from ..planning.launch import ceil_div, power_of_two
 
 _MOST_LANES_SIZE = 32 << 20  # bytes of one work-item's workspace, beyond which it takes one member at a time
 _PADDED_FROM = 16  # a CPU's cache has too few sets for longer lines that are a power of two apart
+# Longer sums are compensated. Those of `svd` decide a rank, so they must err the least.
+_LONGEST_PLAIN_SUM = {"qr": 128, "eigh": 128, "svd": 64}
 
 
 class Sheet(NamedTuple):
@@ -56,7 +59,7 @@ CPU_UNROLLED_TO = dict.fromkeys(("solve", "qr", "eigh by Jacobi", "svd by Jacobi
 
 class Geometry(NamedTuple):
     lanes: int
-    home: str  # of the workspace: "stack", "local" or "global"
+    home: str  # of the workspace: "pool", "local" or "global"
     team: Team
     areas: Areas
     unrolls: bool = False
@@ -92,7 +95,7 @@ def _on_a_cpu(kernel: str, needs: Needs, scalar: Scalar, device: Device) -> Geom
     areas, has_room = _laid_out(needs, scalar, lanes, _PADDED_FROM), unit.registers > 16 or not scalar.is_complex
     team = Team(rows=2 if has_room else 1, together=4 if has_room else 2)
     unrolls = min(needs.a[:2]) <= CPU_UNROLLED_TO.get(kernel, 0) >= side / 2
-    return Geometry(lanes, "stack" if areas.size <= STACK_SIZE else "global", team, areas, unrolls)
+    return Geometry(lanes, "pool" if areas.size <= WORKSPACE_SIZE else "global", team, areas, unrolls)
 
 
 def _team(size: int, device: Device, lines: int = 0) -> Team:
@@ -127,7 +130,9 @@ def _on_a_gpu(kernel: str, needs: Needs, scalar: Scalar, device: Device) -> Geom
 
 def geometry_for(kernel: str, needs: Needs, scalar: Scalar, device: Device) -> Geometry:
     """It depends on no batch count, so a member's result does not either."""
-    return (_on_a_cpu if device.kind == "cpu" else _on_a_gpu)(kernel, needs, scalar, device)
+    geometry = (_on_a_cpu if device.kind == "cpu" else _on_a_gpu)(kernel, needs, scalar, device)
+    compensates = needs.a.rows > _LONGEST_PLAIN_SUM.get(kernel, math.inf)
+    return geometry._replace(team=geometry.team._replace(compensates=int(compensates)))
 
 
 def direct_geometry(elements: int, device: Device) -> Geometry:

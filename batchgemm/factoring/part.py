@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from batchgemm_kernels.factor.arguments import ALL, Slots, Task
+from batchgemm_kernels.factor.arguments import Slots, Task
 from batchgemm_kernels.gemm.extras import Triangle
 from batchgemm_kernels.scalars import CACHE_LINE, SCALARS, Scalar
 
 from ..arrays.operand import Operand, alignment, dense_form
+from ..planning.copying import copy_into
 from ..planning.execution import execution_for, new_array
 from ..planning.factors import Number, factor_bits, factor_kind
 from ..planning.launch import ceil_div
 from ..planning.request import Fusion, Request
+from ..planning.workspace_pool import pool_address
 from .geometry import Needs
 from .stack import Stack
 from .steps import step_for
@@ -80,8 +82,6 @@ class Part:
         given = [stack if stack and stack.rows and stack.cols else None for stack in map(stacks.get, Slots._fields)]
         main = stacks.get("a") or stacks["x"]
         assert main is not None
-        if needs and any(stack.rows * stack.cols > ALL for stack in given if stack):
-            raise ValueError(f"{self.routine}: a member of an operand or a result may have at most {ALL} elements")
         scalars = (
             scalar_for(main.dtype),
             *([scalar_for(given[2].dtype)] if name == "determinant" and given[2] else []),
@@ -92,6 +92,8 @@ class Part:
         if size := step.workspace_size(self.members):
             operands.append(self._buffer("workspace", size))
             workspace = operands[-1].address
+        elif step.geometry.home == "pool":
+            workspace = pool_address()
         step.run(
             self.members, [stack.address if stack else 0 for stack in given], (workspace, offset, *words), operands
         )
@@ -118,7 +120,7 @@ class Part:
 
     def convert(self, to: Stack, source: Stack) -> None:
         """A copy between any types and alignments."""
-        self.gemm(to, to.block(right=0), to.block(bottom=0), 0, 1, source)
+        copy_into(to.operand(), source.operand())
 
     def copy(self, to: Stack, source: Stack, task: Task = Task()) -> None:
         """Writes the band of `to` alone, with the matrix that the task means by `source`."""

@@ -21,7 +21,7 @@ from ..planning.launch import ceil_div, power_of_two
 from .geometry import Geometry, Needs, direct_geometry, geometry_for
 
 MOST_WORKSPACE = 256 << 20  # bytes, unless one group needs more
-_GROUPS_PER_UNIT = {"stack": 16, "global": 4}
+_GROUPS_PER_UNIT = {"pool": 16, "global": 4}
 _LARGEST_FIXED_STRIDE = 1 << 20
 _SOURCES = {
     "solve": "solve:solve_kernel",

@@ -9,6 +9,7 @@ from batchgemm_kernels.mma.ops import Op, ops_of
 from ..backends.base import Device
 from .cpu import cpu_launch
 from .launch import Launch
+from .long_sums import carry_interval
 from .mma_rows import ragged_row, snug_row, tuned_row, untuned_row
 from .mma_tile import matrix_op, mma_tile_launch
 from .options import Options, Pinned, UnworkableError, parts_inside, wants_wide_tile
@@ -43,6 +44,8 @@ def offered_op(problem: Problem, device: Device, options: Options) -> Op | None:
     rejected = frozenset() if options.emulate else rejected_ops(device)
     ops = (op for op in ops_of(options.emulate or device.architecture) if op not in rejected)
     ops = (op for op in ops if not (op.is_cooperative and problem.extras.filtered))  # its operands are out of reach
+    if options.engine != "matrix":  # so are its sums, which therefore cannot be compensated
+        ops = (op for op in ops if not (op.is_cooperative and carry_interval(problem, op, problem.length)))
     return matrix_op(problem, ops, options.tf32)
 
 

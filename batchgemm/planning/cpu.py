@@ -289,7 +289,7 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
         source=".gemm.vector_tile:vector_tile_gemm",
         parameters=(types, length, _is_scattered(problem), problem.compiled_extras),
         record=VectorTileArguments(
-            Call(), work, problem.product(depth), blocks, prefetch, schedule, tile, problem.more(depth)
+            Call(), work, problem.product(depth), blocks, prefetch, schedule, tile, more=problem.more(depth)
         ),
         problem=problem,
         description=f"vector_tile for {unit.name}, {tile.tall} rows by {tile.wide} vectors of {length}, in blocks of "

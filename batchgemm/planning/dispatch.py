@@ -17,6 +17,7 @@ from batchgemm_kernels.gemm.extras import WALKS, Split, Walk
 from ..backends.base import MOST_ITEMS, Device
 from .choice import choose_launch
 from .launch import Launch, ceil_div, round_up
+from .long_sums import carry_interval
 from .options import Options, Pinned, UnworkableError, parts_inside
 from .policy import Policy, choose_policy
 from .problem import Problem
@@ -146,19 +147,22 @@ def make_recipe(problem: Problem, device: Device, options: Options, pinned: Pinn
             'options.access is "aligned", but not every operand has dense rows at multiples of 16 bytes'
         )
 
-    def build(own: Problem, specialise: bool) -> Launch:
-        return _walked(choose_launch(own, device, options, specialise, pinned), options)
+    def build(own: Problem, specialise: bool, carry: int) -> Launch:
+        return _walked(choose_launch(own.with_extras(carry=carry), device, options, specialise, pinned), options)
 
     is_ragged = problem.extras.is_ragged
-    whole = build(problem, not is_ragged)
+    whole = build(problem, not is_ragged, 0)
     policy = choose_policy(problem, whole, device, options)
+    carry = carry_interval(problem, whole.op, problem.length // policy.across) if whole.group_size > 1 else 0
+    if carry:
+        whole = build(problem, not is_ragged, carry)
     # Where a kernel's own geometry decides the order of a sum, no general kernel could give the same bits.
     cuts_terms = len(problem.terms) > 0 and problem.term_count < policy.across
     specialise = (specialise or policy.is_streamed or parts_inside(options) > 1 or cuts_terms) and not is_ragged
     if policy.across == 1 and not policy.is_streamed:
-        launch = whole if specialise or is_ragged else build(problem, False)
+        launch = whole if specialise or is_ragged else build(problem, False, carry)
         return Recipe((_persistent(launch, device, options),), policy)
-    return _split_recipe(problem, whole, policy, device, options, lambda own: build(own, specialise))
+    return _split_recipe(problem, whole, policy, device, options, lambda own: build(own, specialise, carry))
 
 
 def _split_recipe(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from batchgemm_kernels.gemm.extras import Addresses
@@ -11,9 +12,16 @@ from batchgemm_kernels.gemm.extras import Addresses
 from ..arrays.operand import Operand, new_operand
 from ..backends.base import Context
 from .dispatch import Recipe
+from .launch import Launch
+from .workspace_pool import pool_address
 
 _CALL, _ADDRESSES = struct.Struct("<4Q"), struct.Struct(f"<{len(Addresses._fields)}Q")
 _NO_ADDRESSES = bytes(_ADDRESSES.size)
+
+
+def _with_pool(launch: Launch) -> Launch:
+    record = launch.record
+    return replace(launch, record=record._replace(pool=pool_address())) if "pool" in record._fields else launch
 
 
 class Loaded:
@@ -23,7 +31,7 @@ class Loaded:
         self.recipe, self._routine, self._context = recipe, routine, context
         self._workspace_size = recipe.workspace
         self._steps = [
-            (each.role, each.swaps_operands, each.members, each.arguments, each.takes_addresses,
+            (each.role, each.swaps_operands, each.members, _with_pool(each).arguments, each.takes_addresses,
              context.load(each.spec), each.groups, each.group_size)
             for each in recipe.launches
         ]  # fmt: skip

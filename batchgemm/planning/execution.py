@@ -9,8 +9,6 @@ from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, cast
 
-import numpy as np
-
 from batchgemm_kernels.gemm.arguments import BATCH_AXES
 from batchgemm_kernels.targets.compiler import CompileError
 
@@ -23,11 +21,11 @@ from .choice import check_options
 from .cpu import member_cycles
 from .dispatch import Recipe, make_recipe
 from .driver import Loaded
-from .factors import Number, factor_bits, factor_kind
+from .factors import Number, factor_bits
 from .launch import Launch
 from .options import Options, Pinned, UnworkableError, differences
 from .problem import make_problem
-from .request import Fusion, Request, resolve_shapes, resolve_types
+from .request import Request, resolve_shapes, resolve_types
 from .trust import load_trusted, rejected_ops
 
 # A shape gets a kernel of its own once it has recurred and would have kept one CPU core busy this long.
@@ -181,17 +179,6 @@ class Execution:
         if not self.problem.k:  # an empty sum stays zero, even times infinity
             alpha = -0.0 if self.problem.reads_c else 0  # only -0 adds to c without changing a zero's sign
         return factor_bits(routine, "alpha", alpha, accumulator) + factor_bits(routine, "beta", beta, accumulator)
-
-    def copier(self, source: Form | None) -> Execution:
-        """`out = 1 * source`, or zeros, for where a library has no way to do it."""
-        request, beta = self.request, factor_kind(int(source is not None))
-        out, fusion = request.out or self._new_form, Fusion(sum_over=request.fusion.sum_over)
-        changes: dict[str, Any] = {"c": source, "out": out, "alpha": factor_kind(0), "beta": beta, "options": None}
-        for name, form in ("a", request.a), ("b", request.b):
-            # They are not read, but would promote the copy: uint64 beside a signed type gives float64.
-            if form.dtype.kind in "iu" and out.dtype.kind not in "bu" and not np.can_cast(form.dtype, out.dtype):
-                changes[name] = form._replace(dtype=dtype_named("bool"))
-        return execution_for(request._replace(fusion=fusion, **changes))
 
     def run(
         self,

@@ -13,10 +13,17 @@ from batchgemm_kernels.gemm.extras import Addresses, More, Unit
 from batchgemm_kernels.mma.ops import Op
 from batchgemm_kernels.spec import KernelSpec, word_names, words
 
+from ..backends.base import MOST_ITEMS, Device
 from .problem import Problem
 
 _LONGEST_FIXED_SIZE = 4096
-_NEVER_FIXED = ("call.", "work.", *(f"more.{name}." for name in More._fields if name not in ("sides", "triangle")))
+_ELEMENTWISE_GROUP_SIZE, _LEAST_CPU_ELEMENTS = 256, 1 << 16  # waking another thread for fewer does not pay
+_NEVER_FIXED = (
+    "call.",
+    "work.",
+    "pool",
+    *(f"more.{name}." for name in More._fields if name not in ("sides", "triangle")),
+)
 
 
 def ceil_div(x: int, y: int) -> int:
@@ -29,6 +36,16 @@ def power_of_two(least: int) -> int:
 
 def round_up(x: int, multiple: int) -> int:
     return ceil_div(x, multiple) * multiple
+
+
+def elementwise_geometry(elements: int, device: Device, least_per_item: int = 1) -> tuple[int, int, int]:
+    """The groups, their size, and the elements of a work-item, for a kernel that does little with each element."""
+    if device.kind == "cpu":
+        items, per_item = 1, max(ceil_div(elements, 4 * device.compute_units), _LEAST_CPU_ELEMENTS)
+    else:
+        items = min(_ELEMENTWISE_GROUP_SIZE, device.max_group_size)
+        per_item = max(ceil_div(elements, MOST_ITEMS - items), least_per_item)
+    return ceil_div(elements, items * per_item), items, per_item
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -26,6 +26,8 @@ def fit(problem: Problem, row: MmaTile, op: Op, specialise: bool) -> Fitted:
     if specialise:
         depth = _depth(max(k, 1), row.depth, op, GRANULE // min(types.a.size, types.b.size))
         row = replace(row, depth=depth, stages=min(row.stages, ceil_div(max(k, 1), depth) * problem.term_count))
+    if (interval := problem.extras.carry) and not k <= row.depth <= interval:  # a slice must end at each carry
+        row = replace(row, depth=min(1 << row.depth.bit_length() - 1, interval))
     row = replace(row, depth=round_up(row.depth, op.k * row.slices))
     step = op.k if op.instruction else math.gcd(row.depth // row.slices, GRANULE // min(types.a.size, types.b.size), 4)
     tiling = Tiling(op, *row.team, step)

@@ -1,4 +1,4 @@
-"""The record that every factorisation kernel takes. It imports no Numba, so the host can use it."""
+"""The records that the factorisation kernels take. It imports no Numba, so the host can use it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 PANEL = 4  # columns that are eliminated together, so that the rest of a matrix is read a quarter as often
 MOST_TOGETHER = 4
-STACK_SIZE = 1 << 20  # bytes of a CPU work-item's workspace
+SUM_BLOCK = 16  # terms of a compensated sum that are added plainly
 ALL = 1 << 30  # diagonals: the band that is a whole matrix
 
 LU, CHOLESKY, TRIANGULAR = range(3)
@@ -67,6 +67,7 @@ class Team(NamedTuple):
     rows: int = 1  # that a work-item updates together in an elimination
     cols: int = 1  # and columns
     together: int = 1  # lines that it reflects or rotates together
+    compensates: int = 0  # whether lines are so long that sums along them need it
 
 
 class Task(NamedTuple):
@@ -93,7 +94,7 @@ class Call(NamedTuple):
 
     members: int = 0
     units_per_group: int = 1
-    workspace: int = 0
+    workspace: int = 0  # or a CPU's pool of them
     offset: int = 0  # of a block in its matrix; it is added to pivots and to LAPACK's codes
     first: int = 0  # the bits of two real numbers
     second: int = 0
@@ -105,3 +106,32 @@ class Arguments(NamedTuple):
     areas: Areas
     team: Team
     task: Task
+
+
+class Filling(NamedTuple):
+    """A result, as 32-bit words. One that is absent has no rows."""
+
+    address: int = 0
+    member: int = 0
+    row: int = 0
+    col: int = 0
+    rows: int = 0
+    cols: int = 0
+    words: int = 0  # of an element
+    bits: int = 0  # that each gets
+
+
+class Fillings(NamedTuple):
+    first: Filling = Filling()
+    second: Filling = Filling()
+    third: Filling = Filling()
+    fourth: Filling = Filling()
+
+
+class InvalidationArguments(NamedTuple):
+    members: int
+    members_per_item: int
+    info: int  # the address of the codes
+    info_stride: int
+    failing_bits: int  # a code with one of these is a failure
+    results: Fillings

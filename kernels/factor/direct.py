@@ -27,10 +27,11 @@ from ..lang.algebra import (
 from ..lang.matrices import nought
 from ..lang.types import Number
 from ..scalars import Scalar
-from .arguments import LARGEST, NONZEROS, SMALLEST, SQUARES
+from .arguments import LARGEST, NONZEROS, SMALLEST, SQUARES, SUM_BLOCK
 from .basics import magnitude, meant, modulus
 from .frame import first_failure, in_place, index_at, kernel_of, pivot_at, put_index, put_number, rank_at, report
 from .notation import Mat, Num
+from .sums import compensated_add
 from .team import across, along, is_leader, larger, mine, smaller, team_max, team_sum
 
 _LN2 = math.log(2)
@@ -94,16 +95,16 @@ def _norm(args: Record, member: int, space: Pointer, like: Num) -> None:
     for i in across(team, 0, args.slots.a.rows):
         extreme = result = _extreme(team, a, i, cols, kind == SMALLEST or args.task.adjoint != 0)
         if kind != LARGEST and kind != SMALLEST:
-            unit, total, lost = where((power == 1) | (power == 2), binade(extreme), extreme), zero, zero
-            for j in along(team, 0, cols):
-                x = a[i, j] / unit
-                term = where(power == 2, abs2(x), modulus(x))
-                if args.task.scales:
-                    term = exp(power * log(term))
-                if kind == NONZEROS:
-                    term = where(abs1(a[i, j]) == 0, zero, 1)
-                term -= lost  # Kahan's sum, since a row may be long
-                total, lost = total + term, total + term - total - term
+            unit, total, error = where((power == 1) | (power == 2), binade(extreme), extreme), zero, zero
+            for start in span(0, cols, SUM_BLOCK * team.width):
+                block = zero
+                for j in along(team, start, minimum(start + SUM_BLOCK * team.width, cols)):
+                    x = a[i, j] / unit
+                    term = where(power == 2, abs2(x), modulus(x))
+                    if args.task.scales:
+                        term = exp(power * log(term))
+                    block += where(abs1(a[i, j]) == 0, zero, 1) if kind == NONZEROS else term
+                total, error = compensated_add(total, error, block)
             result = total = team_sum(team, total)
             if kind == SQUARES:
                 result = total * unit * unit

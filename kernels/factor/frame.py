@@ -16,15 +16,14 @@ from ..lang import (
     maximum,
     minimum,
     pointer,
-    scratch,
     split,
     unrolled,
 )
 from ..lang.algebra import in_all_lanes, is_lane, lane_count, lane_of, number, real, where, whole
 from ..lang.matrices import matrix, nought
 from ..lang.types import Number
+from ..pool import acquire_workspace, release_workspace
 from ..scalars import SCALARS, Scalar
-from .arguments import STACK_SIZE
 from .notation import Mat, Num, Truth
 from .team import is_leader, mine, sync
 
@@ -36,13 +35,13 @@ _INT64 = Pointer(SCALARS["int64"], aligned=True)
 def kernel_of(body: Callable[..., None], scalar: Scalar, lanes: int, home: str) -> Callable[[Record], None]:
     """Runs `body(args, first, space, like)` on a group's units. `first` is the team's first member.
 
-    The workspace's `home` is "stack", "local" or "global". `like` is a zero of the type to compute in.
+    The workspace's `home` is "pool", "local" or "global". `like` is a zero of the type to compute in.
     """
     kind, in_local, in_global = Number(scalar, lanes), Pointer(scalar, LOCAL, True), Pointer(scalar, aligned=True)
 
     @device
-    def on_stack(args: Record, team: int) -> Pointer:
-        return scratch(in_global, STACK_SIZE)
+    def in_the_pool(args: Record, team: int) -> Pointer:
+        return pointer(acquire_workspace(args.call.workspace), in_global)
 
     @device
     def in_local_memory(args: Record, team: int) -> Pointer:
@@ -52,7 +51,13 @@ def kernel_of(body: Callable[..., None], scalar: Scalar, lanes: int, home: str) 
     def in_global_memory(args: Record, team: int) -> Pointer:
         return pointer(args.call.workspace + (group_id() * args.team.teams + team) * args.areas.size, in_global)
 
-    workspace = {"stack": on_stack, "local": in_local_memory, "global": in_global_memory}[home]
+    workspace = {"pool": in_the_pool, "local": in_local_memory, "global": in_global_memory}[home]
+
+    @device
+    def keep(space: Pointer) -> None:
+        pass
+
+    leave = release_workspace if home == "pool" else keep
 
     def kernel(args: Record) -> None:
         team, turns = split(local_id(), args.team.size)[0] & (args.team.teams - 1), args.call.units_per_group
@@ -63,6 +68,7 @@ def kernel_of(body: Callable[..., None], scalar: Scalar, lanes: int, home: str) 
                 break
             body(args, first + team * lanes, space, nought(kind))
             sync(args.team)
+        leave(space)
 
     return kernel
 

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-from ..lang import Record, device, span, unrolled
+from ..lang import Record, Registers, device, minimum, span, unrolled
 from ..lang.algebra import abs2, binade, conj, imag, inverse_power, minus_product, plus_product, real, sqrt, where
 from ..lang.matrices import corner, nought, numbers
-from .arguments import MOST_TOGETHER
+from .arguments import MOST_TOGETHER, SUM_BLOCK
 from .basics import conj_if, magnitude, reciprocal, set_identity
-from .notation import Mat, Num
-from .team import along, is_leader, larger, mine, sync, team_max, team_sum
+from .notation import Mat, Num, Pair
+from .sums import compensated_add, sum_of_squares
+from .team import along, is_leader, larger, mine, sync, team_max
 
 
 @device
 def make_reflector(team: Record, x: Mat, length: int) -> Num:
     """As LAPACK's larfg: the column becomes a real beta above v. It returns tau."""
-    alpha, largest, squares = x[0], real(nought(x)), real(nought(x))
+    alpha, largest = x[0], real(nought(x))
     for i in along(team, 1, length):
         largest = larger(largest, magnitude(x[i]))
     largest = team_max(team, largest)
     power = binade(larger(largest, magnitude(alpha)))
     scale, is_done = inverse_power(power), (largest == 0) & (imag(alpha) == 0)
-    for i in along(team, 1, length):
-        squares += abs2(x[i] * scale)
     top = alpha * scale
-    norm = sqrt(abs2(top) + team_sum(team, squares))
+    norm = sqrt(abs2(top) + sum_of_squares(team, x, 1, length, scale))
     beta = where(real(top) < 0, norm, -norm)
     factor = where(is_done, 0, reciprocal(top - beta))
     sync(team)
@@ -43,16 +42,38 @@ def line(team: Record, first: int, turn: int, count: int) -> int:
 
 
 @device
+def _add_products(team: Record, sums: Registers, v: Mat, c: Mat, rows: Pair, lines: Pair, conjugates: int) -> None:
+    """sums += v^H c over a range of rows. `lines` has the first of the work-item's columns, and their count."""
+    for i in span(rows[0], rows[1]):
+        x = conj(conj_if(conjugates, v[i]))
+        for turn in unrolled(team.together):
+            sums[turn] = plus_product(sums[turn], x, c[i, line(team, lines[0], turn, lines[1])])
+
+
+@device
+def _add_many_products(team: Record, sums: Registers, v: Mat, c: Mat, rows: Pair, lines: Pair, conjugates: int) -> None:
+    blocks, errors = numbers(nought(c), MOST_TOGETHER), numbers(nought(c), MOST_TOGETHER)
+    for turn in unrolled(team.together):
+        errors[turn] = nought(c)
+    for first in span(rows[0], rows[1], SUM_BLOCK):
+        for turn in unrolled(team.together):
+            blocks[turn] = nought(c)
+        _add_products(team, blocks, v, c, (first, minimum(first + SUM_BLOCK, rows[1])), lines, conjugates)
+        for turn in unrolled(team.together):
+            sums[turn], errors[turn] = compensated_add(sums[turn], errors[turn], blocks[turn])
+
+
+@device
 def reflect(team: Record, v: Mat, tau: Num, c: Mat, length: int, cols: int, conjugates: int) -> None:
     """c = H c, with conj(v) in place of v if `conjugates`."""
     sums, old = numbers(nought(c), MOST_TOGETHER), numbers(nought(c), MOST_TOGETHER)
     for j in mine(team, 0, cols, team.together):
         for turn in unrolled(team.together):
             sums[turn] = old[turn] = c[0, line(team, j, turn, cols)]
-        for i in span(1, length):
-            x = conj(conj_if(conjugates, v[i]))
-            for turn in unrolled(team.together):
-                sums[turn] = plus_product(sums[turn], x, c[i, line(team, j, turn, cols)])
+        if team.compensates:
+            _add_many_products(team, sums, v, c, (1, length), (j, cols), conjugates)
+        else:
+            _add_products(team, sums, v, c, (1, length), (j, cols), conjugates)
         for turn in unrolled(team.together):
             sums[turn] = tau * sums[turn]
             c[0, line(team, j, turn, cols)] = old[turn] - sums[turn]

@@ -17,6 +17,7 @@ from .frame import area, kernel_of, put_number, report, store_pivots
 from .householder import form_q, make_reflector, reflect
 from .moves import movers
 from .notation import Mat, Num
+from .sums import compensated_add
 from .team import is_leader, larger, mine, sync
 
 
@@ -25,11 +26,11 @@ def _bring_longest(team: Record, a: Mat, order: Mat, k: int, m: int, n: int) -> 
     """The norms are summed anew at each step: updating them loses their digits."""
     norms = corner(order, 0, 1)
     for j in mine(team, k, n):
-        largest = squares = nought(order)
+        largest = squares = error = nought(order)
         for i in span(k, m):
             largest = larger(largest, magnitude(a[i, j]))
         for i in span(k, m):
-            squares += abs2(a[i, j] * inverse_power(binade(largest)))
+            squares, error = compensated_add(squares, error, abs2(a[i, j] * inverse_power(binade(largest))))
         norms[j] = sqrt(squares) * binade(largest)
     sync(team)
     longest = largest_from(team, norms, k, n)[1]

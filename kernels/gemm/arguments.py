@@ -145,6 +145,7 @@ class VectorTileArguments(NamedTuple):
     prefetch: Prefetch
     schedule: Schedule
     tile: VectorTile
+    pool: int = 0  # the address of the pool of workspaces, which the driver fills in
     more: More = More()
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from ..pool_layout import WORKSPACE_SIZE
 from .arguments import VectorTile
 
-# Bytes of a work-item's stack. They are all the workspace that a CPU kernel has.
+# The parts of a work-item's workspace, in bytes. A long K needs the partial sums twice.
 PACKED_A_SIZE = 64 << 10
 PACKED_B_SIZE = 320 << 10
-PARTIAL_SUMS_SIZE = 640 << 10
+PARTIAL_SUMS_SIZE = (WORKSPACE_SIZE - PACKED_A_SIZE - PACKED_B_SIZE) // 2
 
 MOST_REGISTERS = 32
 LANES_KERNEL_ELEMENTS = 64  # the most that one operand of a member may have in the batch-lanes kernel

@@ -21,6 +21,7 @@ from ..lang import (
     registers,
     split,
     sum_elements,
+    sum_error,
     unrolled,
     zero,
 )
@@ -32,7 +33,7 @@ from .finish import finisher, putter
 from .jobs import job_finder
 from .lookahead import CURSORS, look_ahead, place_cursors
 
-SLICE = 4096  # summing a long K in slices keeps the rounding error small
+_SLICE_VECTORS = 128  # the slices' sums are compensated, so that the error does not grow with K
 
 
 def dot_gemm(types: Types, length: int, extras: Extras) -> Callable[[Record], None]:
@@ -40,7 +41,7 @@ def dot_gemm(types: Types, length: int, extras: Extras) -> Callable[[Record], No
     vector, one, is_complex = Vector(scalar, length), Vector(scalar), scalar.is_complex
     job_of, finish, put = job_finder(extras), finisher(types, extras), putter(extras)
     a_pointer, b_pointer, c_pointer, out_pointer = map(Pointer, (types.a, types.b, types.c, types.out))
-    a_size, b_size = types.a.size, types.b.size
+    a_size, b_size, slice_depth = types.a.size, types.b.size, _SLICE_VECTORS * length
 
     @device
     def accumulate(acc: Registers, a: Pointer, a_row: int, valid: int, b: Pointer, count: int) -> None:
@@ -53,6 +54,7 @@ def dot_gemm(types: Types, length: int, extras: Extras) -> Callable[[Record], No
     def add_slice(
         args: Record, cursors: Registers, sums: Registers, a: Pointer, valid: int, b: Pointer, depth: int
     ) -> None:
+        """`sums` has each row's total, and then its rounding error."""
         product, acc = args.product, registers(vector, MOST_REGISTERS)
         for slot in unrolled(2 * DOT_ROWS):
             acc[slot] = zero(vector)
@@ -68,24 +70,26 @@ def dot_gemm(types: Types, length: int, extras: Extras) -> Callable[[Record], No
             total = acc[2 * i]
             if is_complex:
                 total = join_parts(total, acc[2 * i + 1], product.conjugate_b, product.conjugate_a, vector)
-            sums[i] += sum_elements(total)
+            part = sum_elements(total) + sums[2 * i + 1]
+            sums[2 * i], sums[2 * i + 1] = sums[2 * i] + part, sum_error(sums[2 * i], part)
 
     @device
     def column(args: Record, cursors: Registers, corner: tuple[int, ...], top: int, valid: int, j: int) -> None:
-        product, sums = args.product, registers(one, DOT_ROWS)
+        product, sums = args.product, registers(one, MOST_REGISTERS)
         a, b = pointer(corner[0], a_pointer) + top * product.a.row, pointer(corner[1], b_pointer) + j * product.b.col
         c, out = (
             pointer(corner[2], c_pointer) + j * product.c.col,
             pointer(corner[3], out_pointer) + j * product.out.col,
         )
-        for i in unrolled(DOT_ROWS):
-            sums[i] = zero(one)
-        for k0 in range(0, product.k, SLICE):
-            add_slice(args, cursors, sums, a + k0 * a_size, valid, b + k0 * b_size, minimum(SLICE, product.k - k0))
+        for slot in unrolled(2 * DOT_ROWS):
+            sums[slot] = zero(one)
+        for k0 in range(0, product.k, slice_depth):
+            depth = minimum(slice_depth, product.k - k0)
+            add_slice(args, cursors, sums, a + k0 * a_size, valid, b + k0 * b_size, depth)
         for i in unrolled(DOT_ROWS):
             if i < valid:
                 old = load(c + (top + i) * product.c.row, one) if product.reads_c else zero(one)
-                put(out + (top + i) * product.out.row, finish(args, sums[i], old, (0, top + i, j), 1, one))
+                put(out + (top + i) * product.out.row, finish(args, sums[2 * i], old, (0, top + i, j), 1, one))
 
     def kernel(args: Record) -> None:
         cursors = counters(CURSORS)

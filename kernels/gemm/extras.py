@@ -26,6 +26,7 @@ class Extras:
     table: tuple[str, ...] = ()  # words of the record that each unit takes from its entry of a table
     has_triangle: bool = False
     sync: int = 0  # steps along a slice between two more barriers
+    carry: int = 0  # a power of two: a GPU's sums go into compensated totals after about so many products
 
     @property
     def is_plain(self) -> bool:

@@ -31,6 +31,7 @@ from ..lang import (
 from ..mma import block, cooperative
 from .arguments import Types
 from .boxes import Triple, stager, writer
+from .carries import carrier
 from .extras import Extras
 from .jobs import job_finder, slice_finder
 from .mma_table import Box, Fitted
@@ -116,6 +117,8 @@ def mma_tile_gemm(types: Types, fit: Fitted, extras: Extras) -> Callable[[Record
     clear, multiply, put_down = _team_product(types, fit, extras)
     expect_c, write = writer(fit.out, types, items, row.slices, extras)
     job_of, slice_at, may_skip = job_finder(extras), slice_finder(extras), not extras.is_plain
+    carry, take_back = carrier(real, in_c, depth, extras)
+    carries = extras.carry > 0 and not fit.tiling.op.is_cooperative  # whose sums are out of reach
 
     @device
     def stage(args: Record, local: Pointer, a: int, b: int, exist: Triple, k0: int) -> None:
@@ -129,7 +132,7 @@ def mma_tile_gemm(types: Types, fit: Fitted, extras: Extras) -> Callable[[Record
 
     def kernel(args: Record) -> None:
         product = args.product
-        local, sums = local_memory(local_sums, local_size), registers(real, in_c)
+        local, sums, totals = local_memory(local_sums, local_size), registers(real, in_c), registers(real, in_c)
         for turn in unrolled(args.work.units_per_group):  # nearly always one; a loop would hold addresses in registers
             unit = group_id() * args.work.units_per_group + turn
             if unit >= args.work.units:
@@ -152,12 +155,16 @@ def mma_tile_gemm(types: Types, fit: Fitted, extras: Extras) -> Callable[[Record
                 if not is_deep:  # with few slots, all must be in flight while it waits
                     await_copies(ahead)
                     barrier()
+                if carries:
+                    carry(args, totals, sums, k0)
                 multiply(args, sums, retyped(local + oldest, local_a), retyped(local + (oldest + a_size), local_b))
                 if not is_deep:
                     barrier()
                 oldest, free = oldest + stage_size if oldest < (stages - 1) * stage_size else 0, oldest
             if is_deep:
                 barrier()
+            if carries:
+                take_back(args, totals, sums)
             put_down(sums, local)
             barrier()
             write(args, local, c, out, exist)

@@ -2,6 +2,7 @@
 
 A unit of work is a block of a member's result. For each slice of K the kernel packs B's block if asked to, and
 sweeps strips of rows across it. Sums of slices wait in a buffer, so c is read and out is written once.
+Every so many slices they are carried into compensated totals, so that the error does not grow with K.
 """
 
 from __future__ import annotations
@@ -19,13 +20,14 @@ from ..lang import (
     minimum,
     pointer,
     registers,
-    scratch,
     split,
     store,
     stream_fence,
+    sum_error,
     unrolled,
     zero,
 )
+from ..pool import acquire_workspace, release_workspace
 from .arguments import Types
 from .common import my_units
 from .cpu_table import MOST_REGISTERS, PACKED_A_SIZE, PACKED_B_SIZE, PARTIAL_SUMS_SIZE
@@ -39,6 +41,8 @@ from .triangle import is_outside
 Slice = tuple[int, int]  # first index along K, depth
 Panels = tuple[Pointer, int, int]  # first element, row stride, stride from one panel to the next
 Targets = tuple[int, int, Pointer, int, int]  # c, out, partial sums; the row and column in the block
+Rows = tuple[int, Pointer]  # A's first element, and the room to pack a strip of it
+_SLICES_PER_CARRY = 32
 
 
 def vector_tile_gemm(types: Types, length: int, scattered: bool, extras: Extras) -> Callable[[Record], None]:
@@ -82,12 +86,13 @@ def vector_tile_gemm(types: Types, length: int, scattered: bool, extras: Extras)
 
     @device
     def strip(
-        args: Record, cursors: Registers, rows: int, valid: int, cols: int, start: int, b: Panels, to: Targets, k: Slice
+        args: Record, cursors: Registers, rows: int, valid: int, cols: int, of_a: Rows, b: Panels, to: Targets, k: Slice
     ) -> None:
         strides, wide, narrow = args.product.a, args.tile.wide, args.tile.narrow
+        start, packed_a = of_a
         a = pointer(start, elements), strides.row, strides.col
         if args.schedule.pack_a:
-            a = scratch(elements, PACKED_A_SIZE), size + 0, rows * size
+            a = packed_a, size + 0, rows * size
             pack_strip(a[0], start, strides, rows, valid, k[1])
         b_at, b_row, panel_stride = b
         panels, rest = split(cols, wide * length)
@@ -102,22 +107,38 @@ def vector_tile_gemm(types: Types, length: int, scattered: bool, extras: Extras)
             done += narrow * length
 
     @device
-    def block(args: Record, cursors: Registers, rows: int, cols: int, a: int, b: Panels, to: Targets, k: Slice) -> None:
+    def block(
+        args: Record, cursors: Registers, rows: int, cols: int, a: Rows, b: Panels, to: Targets, k: Slice
+    ) -> None:
         tall, short, a_row = args.tile.tall, args.tile.short, args.product.a.row
         pitch = (cols + length - 1) // length * length
         strips = minimum(args.schedule.tall_rows, rows) // tall
         for each in range(strips):
             i = each * tall
-            strip(args, cursors, tall, tall, cols, a + i * a_row, b, moved(args, to, i, 0, i * pitch), k)
+            strip(args, cursors, tall, tall, cols, (a[0] + i * a_row, a[1]), b, moved(args, to, i, 0, i * pitch), k)
         i = strips * tall
         while i < rows:
             valid = minimum(short, rows - i) if args.schedule.ragged else short
-            strip(args, cursors, short, valid, cols, a + i * a_row, b, moved(args, to, i, 0, i * pitch), k)
+            strip(args, cursors, short, valid, cols, (a[0] + i * a_row, a[1]), b, moved(args, to, i, 0, i * pitch), k)
             i += short
+
+    @device
+    def carry(args: Record, partial: Pointer, rows: int, cols: int, slices: int, is_last: bool) -> None:
+        """Before a slice. The partial sums keep only the totals' rounding errors, until the last takes all back."""
+        if slices < _SLICES_PER_CARRY or (slices & (_SLICES_PER_CARRY - 1) and not is_last):
+            return
+        totals, whole_rows = partial + PARTIAL_SUMS_SIZE, rows + args.tile.short - 1
+        for slot in range(whole_rows * split(cols + length - 1, length)[0]):
+            at = slot * length * size
+            total = load(totals + at, vector) if slices > _SLICES_PER_CARRY else zero(vector)
+            part = load(partial + at, vector)
+            store(totals + at, total + part)
+            store(partial + at, total + part if is_last else sum_error(total, part))
 
     def kernel(args: Record) -> None:
         product, width = args.product, args.tile.wide * length
-        packed_b, partial = scratch(elements, PACKED_B_SIZE), scratch(elements, PARTIAL_SUMS_SIZE)
+        packed_a = workspace = pointer(acquire_workspace(args.pool), elements)
+        packed_b, partial = packed_a + PACKED_A_SIZE, packed_a + (PACKED_A_SIZE + PACKED_B_SIZE)
         cursors = counters(CURSORS)
         for unit in my_units(args.work):
             a, b, c, out, members, rows, cols = job_of(args, unit, 1)
@@ -125,7 +146,7 @@ def vector_tile_gemm(types: Types, length: int, scattered: bool, extras: Extras)
                 continue
             rows, cols = minimum(args.blocks.m, rows), minimum(args.blocks.n, cols)
             place_cursors(args, cursors, a, b, c, out)
-            k0 = 0
+            k0 = slices = 0
             while True:  # once even if k is 0, to write beta * c
                 to_a, to_b, left = slice_at(args, k0)
                 depth, b_start = minimum(args.schedule.depth, left), b + to_b
@@ -133,11 +154,14 @@ def vector_tile_gemm(types: Types, length: int, scattered: bool, extras: Extras)
                 if args.schedule.pack_b:
                     panels = packed_b, width * size, (depth + length - 1) // length * length * width * size
                     pack_panels(packed_b, panels[2], args.tile.wide, b_start, product.b, cols, depth)
-                block(args, cursors, rows, cols, a + to_a, panels, (c, out, partial, 0, 0), (k0, depth))
-                k0 += args.schedule.depth
-                if k0 >= product.k:
+                is_last = k0 + args.schedule.depth >= product.k
+                carry(args, partial, rows, cols, slices, is_last)
+                block(args, cursors, rows, cols, (a + to_a, packed_a), panels, (c, out, partial, 0, 0), (k0, depth))
+                if is_last:
                     break
+                k0, slices = k0 + args.schedule.depth, slices + 1
         if args.schedule.streams:
             stream_fence()
+        release_workspace(workspace)
 
     return kernel

@@ -32,6 +32,7 @@ from ..lang import (
 )
 from ..scalars import Scalar
 from .arguments import Types
+from .carries import carrier
 from .common import my_units
 from .extras import Extras
 from .finish import finisher, putter
@@ -102,7 +103,8 @@ def wide_tile_gemm(
     )
     (row_of, read_a), (col_of, read_b) = banded(tile.m, thread_m, scalar), banded(tile.n, thread_n, scalar)
     job_of, slice_at, finish, put = job_finder(extras), slice_finder(extras), finisher(types, extras), putter(extras)
-    wrote_edge = edge_writer(extras)
+    wrote_edge, carries = edge_writer(extras), extras.carry > 0
+    carry, take_back = carrier(one, thread_size, depth, extras)
 
     @device
     def my_place() -> tuple[int, int, int]:
@@ -156,7 +158,7 @@ def wide_tile_gemm(
         product = args.product
         sa = local_memory(local, local_size)  # (K, M)
         sb = sa + sa_size  # (K, N)
-        acc = registers(one, thread_size)  # (thread_n, thread_m)
+        acc, totals = registers(one, thread_size), registers(one, thread_size)  # (thread_n, thread_m)
         for unit in my_units(args.work):
             a, b, c, out, members, rows, cols = job_of(args, unit, 1)
             if not members:
@@ -169,8 +171,12 @@ def wide_tile_gemm(
                 stage_a(sa, a_slice, (product.a.row, product.a.col), (rows, left), product.conjugate_a)
                 stage_b(sb, b_slice, (product.b.col, product.b.row), (cols, left), product.conjugate_b)
                 barrier()
+                if carries:
+                    carry(args, totals, acc, k0)
                 add_staged_product(acc, sa, sb)
                 barrier()
+            if carries:
+                take_back(args, totals, acc)
             if is_sliced:
                 gather_parts(acc, sa)
             write(args, acc, pointer(c, c_pointer), pointer(out, out_pointer), rows, cols)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -64,6 +65,21 @@ def multiply_add(x: Vector, y: Vector, z: Vector) -> Word:
         return emit_fma(z, builder, _parts(z, 1, builder, x), shuffle(builder, y, builder.fneg(y), order), total)
 
     return z, emit
+
+
+@word
+def sum_error(total: Vector, part: Vector) -> Word:
+    """What rounding takes from `total + part`, as in Kahan's summation. It is zero where that sum is not finite."""
+
+    def emit(builder: Builder, first: Value, second: Value) -> Value:
+        if total.scalar.is_integral:
+            return constant(total.llvm, 0)
+        error = builder.fsub(second, builder.fsub(builder.fadd(first, second), first))
+        size = call(builder, f"llvm.fabs.{total.suffix}", total.llvm, error)
+        is_finite = builder.fcmp_ordered("<", size, constant(total.llvm, math.inf))
+        return builder.select(is_finite, error, constant(total.llvm, 0))
+
+    return total, emit
 
 
 @word

@@ -9,10 +9,9 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, type_callable
 
-from ..scalars import CACHE_LINE
 from .conversion import converted
 from .emit import Builder, Value, Word, call, constant, join, lanes, least, pick, word
-from .types import I8, I32, I64, LOCAL, Pointer, Registers, Vector
+from .types import I32, I64, LOCAL, Pointer, Registers, Vector
 
 for _symbol in operator.add, operator.iadd:
     type_callable(_symbol)(
@@ -52,16 +51,14 @@ def group_memory(kind: Pointer) -> Word:
 
 
 @word
-def scratch(kind: Pointer, size: int) -> Word:
-    """`size` bytes of the work-item's stack, addressed like global memory. For CPUs, which have one address space."""
+def stack_address() -> Word:
+    """An address in the work-item's stack. On a CPU it tells threads apart."""
 
-    def emit(builder: Builder, *_: Value) -> Value:
+    def emit(builder: Builder) -> Value:
         with builder.goto_entry_block():
-            memory = builder.alloca(ir.ArrayType(I8, size))
-        memory.align = CACHE_LINE
-        return builder.inttoptr(builder.ptrtoint(memory, I64), kind.llvm)
+            return builder.ptrtoint(builder.alloca(I64), I64)
 
-    return kind, emit
+    return types.int64, emit
 
 
 def register_array(kind: Registers, count: int) -> Word:
@@ -184,6 +181,17 @@ def add_atomically(at: Pointer, x: Vector) -> Word:
             call(builder, f"spelled.add_atomically.{real.suffix}", ir.VoidType(), own, lane)
 
     return types.void, emit
+
+
+@word
+def exchange(at: Pointer, value: types.Integer) -> Word:
+    """Swap 32 bits atomically, in order with all other accesses. It returns the old ones."""
+
+    def emit(builder: Builder, address: Value, value: Value) -> Value:
+        own = builder.bitcast(address, I32.as_pointer(at.space))
+        return builder.zext(builder.atomic_rmw("xchg", own, builder.trunc(value, I32), "seq_cst"), I64)
+
+    return types.int64, emit
 
 
 @word

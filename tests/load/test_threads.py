@@ -110,3 +110,23 @@ def test_a_loaded_kernel_does_not_wait_for_anothers_build(host, run_python):
             print(context.load(spec) is kernel)
     """
     assert run_python(script) == "True\n"
+
+
+def test_threads_with_tiny_stacks(host, run_python):
+    """The runtime lets a waiting thread run kernels. Each thread's first calls start it and build them, too."""
+    script = """
+        import threading
+        from concurrent.futures import ThreadPoolExecutor
+        import numpy as np, batchgemm as bg
+        threading.stack_size(128 << 10)
+
+        def work(index):
+            a = np.tile((index + 1.0) * np.eye(64), (40, 1, 1))
+            inverse, long = bg.linalg.inv(a), np.full((40, 20_000), index + 1.0)
+            is_inverse = all(np.allclose(bg.matmul(a, inverse.mT), np.eye(64)) for _ in range(2))
+            return is_inverse and (bg.matmul(long, long.T) == 20_000 * (index + 1) ** 2).all()
+
+        with ThreadPoolExecutor(12) as pool:
+            print(sum(pool.map(work, range(12))))
+    """
+    assert run_python(script) == "12\n"

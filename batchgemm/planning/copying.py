@@ -1,0 +1,77 @@
+"""Copies between arrays of any types, strides and alignments on one device."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import struct
+from functools import lru_cache
+from operator import mul
+
+from batchgemm_kernels.copy_arguments import Axes, Axis, CopyArguments
+from batchgemm_kernels.scalars import SCALARS, Scalar
+from batchgemm_kernels.spec import KernelSpec, words
+
+from ..arrays.operand import Form, Operand
+from ..backends.base import Context
+from .launch import elementwise_geometry
+from .problem import merge_batch_axes
+
+_ADDRESSES = struct.Struct("<2Q")
+_WIDEST_WORD = 8  # bytes
+
+
+def _merged(shape: tuple[int, ...], source: tuple[int, ...], target: tuple[int, ...]) -> list[Axis]:
+    """The fewest axes that visit the same elements, in the order of the target's memory."""
+    extents, strides = merge_batch_axes(shape, [list(source), list(target)])
+    return sorted(map(Axis, extents, *strides), key=lambda axis: abs(axis.target))
+
+
+def _in_words(axes: list[Axis], size: int, alignment: int, has_source: bool) -> tuple[list[Axis], Scalar]:
+    """The same bytes as the widest aligned integers, so that a few kernels move all types, bit for bit."""
+    (_, *steps), *slower = axes = _merged(*zip(*axes, Axis(size, int(has_source), 1), strict=True))
+    is_dense = steps == [int(has_source), 1]
+    strides = (stride for axis in slower for stride in axis[1:])
+    word = math.gcd(_WIDEST_WORD, alignment, axes[0].extent, *strides) if is_dense else 1
+    first = Axis(axes[0].extent // word, *(step * word for step in steps))
+    return _merged(*zip(first, *slower, strict=True)), SCALARS[f"uint{8 * word}"]
+
+
+def _is_aligned(form: Form) -> bool:
+    return math.gcd(form.alignment, *form.strides) % form.dtype.itemsize == 0
+
+
+@lru_cache(256)
+class _Copy:
+    def __init__(self, context: Context, target: Form, source: Form | None) -> None:
+        given = source or target._replace(strides=(0,) * len(target.shape))
+        axes = _merged(target.shape, given.strides, target.strides)
+        reads, writes = SCALARS[given.dtype.name], SCALARS[target.dtype.name]
+        negates, conjugates = given.negative != target.negative, given.conjugate != target.conjugate
+        aligned = _is_aligned(given) and _is_aligned(target)
+        if reads == writes and not (negates or conjugates):
+            axes, word = _in_words(axes, writes.size, min(given.alignment, target.alignment), source is not None)
+            reads, writes, aligned = word, word, True
+        inner, self._outer = axes[: len(Axes._fields)], axes[len(Axes._fields) :]
+        elements = math.prod(axis.extent for axis in inner)
+        self._groups, self._items, per_item = elementwise_geometry(elements, context.device)
+        rest = list(words((elements, per_item, Axes(*inner))))
+        self._arguments = struct.pack(f"<{len(rest)}q", *rest)
+        parameters = source and reads, writes, aligned, negates, conjugates, self._items
+        self._kernel = context.load(KernelSpec(".copying:copy_kernel", parameters, CopyArguments, self._items))
+
+    def run(self, target: Operand, source: Operand) -> None:
+        """The host loops over the axes beyond the kernel's."""
+        for index in itertools.product(*(range(axis.extent) for axis in self._outer)):
+            addresses = _ADDRESSES.pack(
+                source.address + sum(map(mul, index, (axis.source for axis in self._outer))),
+                target.address + sum(map(mul, index, (axis.target for axis in self._outer))),
+            )
+            record = addresses + self._arguments
+            target.context.launch(self._kernel, self._groups, self._items, record, (target, source))
+
+
+def copy_into(target: Operand, source: Operand | None) -> None:
+    """The source has the target's shape, and does not overlap it. Without one, the target becomes zeros."""
+    if 0 not in target.form.shape:
+        _Copy(target.context, target.form, source and source.form).run(target, source or target)

@@ -1,0 +1,27 @@
+"""The host's side of the pool of workspaces that CPU kernels share."""
+
+from __future__ import annotations
+
+import ctypes
+import mmap
+import os
+from contextlib import suppress
+from functools import cache
+
+from batchgemm_kernels.pool_layout import WORKSPACE_STRIDE
+from batchgemm_kernels.scalars import CACHE_LINE
+
+from .launch import power_of_two
+
+
+@cache
+def pool_address() -> int:
+    """Only the pages that a kernel touches take memory."""
+    count = power_of_two(2 * (os.cpu_count() or 1) + 1)  # callers' threads run kernels too
+    memory = mmap.mmap(-1, CACHE_LINE + count * WORKSPACE_STRIDE, mmap.MAP_PRIVATE)
+    with suppress(OSError):  # Linux may be built without huge pages
+        memory.madvise(mmap.MADV_NOHUGEPAGE)
+    header = ctypes.c_int32.from_buffer(memory)
+    header.value = count
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(header))  # a kernel may still run while Python exits
+    return ctypes.addressof(header)

@@ -1,0 +1,51 @@
+"""Compensated totals for a GPU's sums along a long K, so that their error does not grow with it.
+
+At intervals a sum is carried into its total, and goes on from the rounding error of that addition, as in Kahan's
+summation. The intervals do not depend on the depth of a slice, so a shape keeps its bits on its own kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..lang import Record, Registers, Vector, device, split, sum_error, unrolled, zero
+from .extras import Extras
+
+
+@device
+def _hidden_zero(args: Record) -> int:
+    """As an index, it keeps the totals in private memory. In registers they would halve the resident groups."""
+    return args.work.units >> 62
+
+
+def carrier(kind: Vector, count: int, depth: int, extras: Extras) -> tuple[Callable[..., None], ...]:
+    """`carry(args, totals, sums, k0)` before each slice, and `take_back(args, totals, sums)` after the last."""
+    interval, has_terms = extras.carry, extras.has_terms
+
+    @device
+    def is_due(args: Record, k0: int) -> bool:
+        if not has_terms:
+            return k0 & (interval - 1) < depth
+        term, within = split(args.more.unit.first_k + k0, args.more.terms.pitch)
+        if within:
+            return within & (interval - 1) < depth
+        return term * args.more.whole.k & (interval - 1) < args.more.whole.k
+
+    @device
+    def carry(args: Record, totals: Registers, sums: Registers, k0: int) -> None:
+        first = _hidden_zero(args)
+        if k0 == 0:
+            for slot in unrolled(count):
+                totals[first + slot] = zero(kind)
+        elif is_due(args, k0):
+            for slot in unrolled(count):
+                total, part = totals[first + slot], sums[slot]
+                totals[first + slot], sums[slot] = total + part, sum_error(total, part)
+
+    @device
+    def take_back(args: Record, totals: Registers, sums: Registers) -> None:
+        if args.product.k:
+            for slot in unrolled(count):
+                sums[slot] += totals[_hidden_zero(args) + slot]
+
+    return carry, take_back
