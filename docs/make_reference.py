@@ -19,7 +19,7 @@ _ENTRY = re.compile(r"^(\S.*)((?:\n {4}.*)*)", re.MULTILINE)
 
 def _signature(name: str, item: Any) -> str:
     parameters = [each.replace(annotation=each.empty) for each in inspect.signature(item).parameters.values()]
-    return f"`{name}{inspect.Signature(parameters)}`"
+    return f"`{name}{inspect.Signature(parameters)}`".replace("=Ellipsis", "=...")
 
 
 def _entries(text: str) -> str:

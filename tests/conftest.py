@@ -33,6 +33,8 @@ CORE = re.compile(
     r"|test_dispatch.*test_atomics\[cpu-own|test_fusion.*branches|test_grouped.*layouts.*cpu-own"
     r"|test_odd_integers|test_budgets.*(gfx|cpu_kernel)|test_targets.*an_amd"
     r"|test_accuracy.*(square|rectangular)_members\[cpu-complex64"
+    r"|test_fragments.*read_only|test_compiler.*full_disk|test_copies.*(every_pair|truths)"
+    r"|test_stiff_exponentials.*(a_batch|a_phase).*cpu-complex64|test_long_sums.*every_layout.*cpu-float32"
     r"|test_like_scipy.*(signature|results\[cpu-complex64)"  # only there is SciPy current
 )
 

@@ -132,7 +132,12 @@ class Call:
         rows, cols = bound.core[2:]
         if max(rows, cols) > (longest := LONGEST_SIDE if is_indexed else ALL):
             raise ValueError(f"{self.routine}: {name} is {rows} x {cols}, and a side may be at most {longest}")
+        self.check_size(name, rows, cols)
         return rows, cols
+
+    def check_size(self, name: str, rows: int, cols: int) -> None:
+        if rows * cols > ALL:
+            raise ValueError(f"{self.routine}: {name} is {rows} x {cols}, and a member may have at most {ALL} elements")
 
     def matrix(self, name: str, square: bool = False, takes_numbers: bool = False) -> tuple[int, int]:
         shape = self.shape(name)
@@ -165,16 +170,22 @@ class Call:
         overwrite: bool = False,
         is_seen: bool = True,
         shown: tuple[int, ...] | None = None,
+        for_lapack: bool = False,
     ) -> Any:
         """Add a result: `out`, or the input that it `replaces` if that may and can be overwritten, or a new array.
 
-        A new one may be `shown` to the caller in another shape of the same size.
+        A new one may be `shown` to the caller in another shape of the same size. A NumPy array that is meant
+        `for_lapack` has its matrices by columns.
         """
+        if len(core) == 2:
+            self.check_size("the result", *core)
         shape, dtype = (*self.batch, *core), self.dtype if dtype is None else np.dtype(dtype)
         if out is not None:
             operand = self._checked_out(out, shape, dtype)
         elif overwrite and self._can_overwrite(replaces, shape, dtype):
             operand = self.operands[replaces]
+        elif for_lapack and self.peer.kind is NUMPY:
+            operand = NUMPY.read(allocated(self.routine, (*self.batch, *core[::-1]), dtype, [self.peer], True).array.mT)
         else:
             operand = allocated(self.routine, shown or shape, dtype, [self.peer, *self.operands.values()], is_seen)
             if shown:

@@ -33,4 +33,4 @@ def expm(A: Array, *, out: Array = None, return_info: bool = False, device: str 
         if n:
             part.kernel("expm", Task(code_a=-1), needs, reports=True, a=a, x=x)
 
-    return call.finish(body, call.result((n, n), out=out, replaces="A"))
+    return call.finish(body, call.result((n, n), out=out, replaces="A"), spreads_nan=True)

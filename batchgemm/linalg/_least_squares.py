@@ -19,6 +19,10 @@ from ..pieces import divisible
 from ._outcome import CheckedCall
 from ._verdict import unconverged
 
+# In epsilons. Rounding leaves less than this of a dependent column, however long, beside the largest singular value.
+_LSTSQ_CUTOFF = 32
+_MOST_PINV_CUTOFF = 1024  # SciPy's grows with the length, until it clears every value of a tall 32-bit matrix
+
 
 def _inverse_factors(
     part: Part, a: Stack, cutoff: tuple[float, float], rank: Stack | None, values: Stack | None = None
@@ -57,7 +61,8 @@ def pinv(
     ----------
     a : (..., m, n) array
     atol, rtol : float, optional
-        A singular value of at most ``atol + rtol * s[0]`` counts as zero. They default to 0 and ``max(m, n) * eps``.
+        A singular value of at most ``atol + rtol * s[0]`` counts as zero. They default to 0 and
+        ``min(max(m, n), 1024) * eps``.
     return_rank : bool
         Also return each member's rank, as int64.
     check_finite, out, return_info, device
@@ -67,7 +72,7 @@ def pinv(
     m, n = call.matrix("a")
     cutoff = (
         _tolerance("pinv", "atol", atol, 0),
-        _tolerance("pinv", "rtol", rtol, max(m, n) * float(np.finfo(call.dtype).eps)),
+        _tolerance("pinv", "rtol", rtol, min(max(m, n), _MOST_PINV_CUTOFF) * float(np.finfo(call.dtype).eps)),
     )
     if not (cutoff[0] >= 0 and cutoff[1] >= 0):
         raise ValueError(f"pinv: atol and rtol must not be negative, but are {cutoff[0]} and {cutoff[1]}")
@@ -103,9 +108,10 @@ def lstsq(
     a : (..., m, n) array
     b : (m,) or (..., m, k) array
     cond : float, optional
-        A singular value of at most ``cond * s[0]`` counts as zero. It defaults to the epsilon.
-    lapack_driver : {None, "gelsd", "gelss"}
-        All give the method of gelss.
+        A singular value of at most ``cond * s[0]`` counts as zero. The default, ``32 * eps``, finds a repeated
+        column, which SciPy's ``eps`` often misses. A negative value means ``eps``.
+    lapack_driver : {None, "gelsd", "gelss", "gelsy"}
+        All give the method of gelss. As in SciPy, "gelsy" returns no residues, and None for `s`.
     overwrite_a, overwrite_b, check_finite, out, return_info, device
         See `batchgemm.linalg`. `out` is for `x`, which may take the place of `b` if `a` is square.
 
@@ -122,26 +128,29 @@ def lstsq(
     >>> lstsq([[1.0], [1.0]], [1.0, 3.0])[0].round(12)
     array([2.])
     """
-    choice("lstsq", "lapack_driver", lapack_driver, dict.fromkeys((None, "gelsd", "gelss")))
+    is_gelsy = choice("lstsq", "lapack_driver", lapack_driver, {None: 0, "gelsd": 0, "gelss": 0, "gelsy": 1})
     call = CheckedCall("lstsq", {"a": a, "b": b}, check_finite, return_info)
     (m, n), eps = call.matrix("a"), float(np.finfo(call.dtype).eps)
-    cols, k, relative = call.right_hand_sides("b", m), min(m, n), _tolerance("lstsq", "cond", cond, eps)
+    cols, k, has_residues = call.right_hand_sides("b", m), min(m, n), m > n and not is_gelsy
+    relative = _tolerance("lstsq", "cond", cond, _LSTSQ_CUTOFF * eps)
     result = (
         call.result((n, *cols), out=out, replaces="b" * (m <= n), overwrite=overwrite_b and m == n),
-        call.result(cols if m > n else (0,)),
+        call.result(cols if has_residues else (0,)),
         call.result((), "int64"),
-        call.result((k,), real_type(call.dtype)),
+        None if is_gelsy else call.result((k,), real_type(call.dtype)),
     )
 
-    def body(part: Part, a: Stack, b: Stack, x: Stack, residues: Stack, rank: Stack, values: Stack) -> None:
+    def body(
+        part: Part, a: Stack, b: Stack, x: Stack, residues: Stack, rank: Stack, values: Stack | None = None
+    ) -> None:
         u, vh = _inverse_factors(part, a, (0, eps if relative < 0 else relative), rank, values)
         part.check(b, -2)
         part.gemm(projected := part.temporary("projected", k, b.cols, a.dtype), u.t, b, conjugates="a")
         part.gemm(x, vh.t, projected, conjugates="a")
-        if m > n and b.cols:
+        if has_residues and b.cols:
             part.gemm(left := part.temporary("residuals", m, b.cols, a.dtype), a, x, -1, 1, b)
             part.fill(residues)
-            real = residues.viewed_as(values.dtype)
+            real = residues.viewed_as(real_type(a.dtype))
             part.kernel(
                 "norm",
                 Task(variant=SQUARES),

@@ -73,7 +73,7 @@ def lu_factor(
         elif m and n:
             systems.fused(part, _FACTOR, a, y=factors, pivots=pivots, reports=True)
 
-    return call.finish(body, result, failure=singular, warns=True)
+    return call.finish(body, result, failure=singular, keeps_singular=True)
 
 
 @divisible
@@ -109,6 +109,8 @@ def lu(
     call = CheckedCall("lu", {"a": a}, check_finite, return_info)
     (m, n), (*to_p, to_l, to_u) = call.matrix("a"), outs("lu", out, 2 if permute_l else 3)
     k, is_fused = min(m, n), systems.is_fused(call.device, call.dtype, m, n)
+    if k and not (permute_l or p_indices):
+        call.check_size("P", m, m)
     factors = call.result((m, k), out=to_l), call.result((k, n), out=to_u, replaces="a", overwrite=overwrite_a)
     side = m if k else 0
     orders = [
@@ -138,7 +140,7 @@ def lu(
             part.fill(order, identity=True)
         part.kernel("swap", Task(adjoint=True, variant=bool(order and p_indices)), x=order or lower, pivots=pivots)
 
-    return call.finish(body, (*orders, *factors), k + (0 if is_fused else m * n))
+    return call.finish(body, (*orders, *factors), k + (0 if is_fused else m * n), keeps_singular=True)
 
 
 @divisible
@@ -172,7 +174,7 @@ def lu_solve(
     (factors, pivots), op = lu_and_piv, choice("lu_solve", "trans", trans, {0: "N", 1: "T", 2: "C"})
     call = CheckedCall("lu_solve", {"lu": factors, "piv": pivots, "b": b}, check_finite, return_info, indices="piv")
     n, _ = call.matrix("lu", square=True)
-    if call.operands["piv"].form.dtype.kind not in "iu":
+    if call.operands["piv"].form.dtype.kind not in "iu" and 0 not in call.shape("piv"):  # NumPy's [] is of floats
         raise TypeError(f"lu_solve: piv must hold integers, not {call.operands['piv'].form.dtype}")
     if call.take("piv", 1, INDEX)[0] != n:
         raise ValueError(f"lu_solve: lu has shape {call.shape('lu')}, but piv has shape {call.shape('piv')}")
@@ -198,7 +200,7 @@ def _determinant(call: CheckedCall, result: Any) -> Any:
             systems.fused(part, _FACTOR, a, values=diagonal, pivots=pivots, reports=True)
         part.kernel("determinant", Task(), a=diagonal, pivots=pivots, x=x, y=logarithm)
 
-    return call.finish(body, result, 2 * n + (0 if is_fused else n * n))
+    return call.finish(body, result, 2 * n + (0 if is_fused else n * n), keeps_singular=True)
 
 
 @divisible

@@ -79,7 +79,7 @@ def _over_axes(call: CheckedCall, axes: tuple[int, ...], order: Any, keepdims: b
             _reduce_rows(part, a if lines == "rows" else a.t, vector, inner)
         _reduce_rows(part, vector.t, to, outer)
 
-    return call.finish(body, result, count * bool(lines))
+    return call.finish(body, result, count * bool(lines), spreads_nan=True)
 
 
 @divisible

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..arrays.numpy_arrays import NUMPY
 from ..backends.base import NOWHERE
 from ..factoring.call import Call
+from ..factoring.invalidation import invalidate
 from ..factoring.part import INDEX, Part
 from ..factoring.stack import Stack, real_type
 from ._verdict import Failure, Judge, warning_class
@@ -43,25 +46,48 @@ class CheckedCall(Call):
         result: Any,
         temporaries: int = 0,
         failure: Failure | None = None,
-        warns: bool = False,
+        keeps_singular: bool = False,
+        spreads_nan: bool = False,
     ) -> Any:
-        """Run the call. A positive code is a `failure`, which it raises or `warns` of."""
-        needs_codes, download = self.return_info or self.check_finite or failure is not None, self.peer.kind.download
-        info = self.result((), INDEX, is_seen=self.return_info) if needs_codes else None
+        """Run the call. A positive code is a `failure`, which it raises, or only warns of if it `keeps_singular`.
+
+        A body that `spreads_nan` to all of its result needs codes only for a caller who asks for them.
+        """
+        waits = not self.return_info and (self.check_finite or failure is not None)
+        info = (
+            self.result((), INDEX, is_seen=self.return_info) if waits or self.return_info or not spreads_nan else None
+        )
+        codes, download = None, self.peer.kind.download
         if self.device.kind != NOWHERE:
             if self.check_finite and self.writes_callers_memory and not self.return_info:
                 self.run(self._check_inputs, has_info=True)
                 self._judge().verdict(download(info), None)
-            self.run(body, temporaries, needs_codes, self.check_finite)
+            if info is None:
+                self.run(body, temporaries)
+            elif (waits and not self._is_withheld) or self.peer.kind is NUMPY:  # the host sees if any member failed
+                self.run(body, temporaries, True, self.check_finite)
+                if (codes := download(info)).any():
+                    self.run(partial(self._invalidate, None, keeps_singular), has_info=True)
+            else:
+                self.run(partial(self._invalidate, body, keeps_singular), temporaries, True, self.check_finite)
         if self.return_info:
             return self._delivered(result), info
-        judge = self._judge(failure, warns)
+        judge = self._judge(failure, keeps_singular)
         if self._is_withheld:
-            return Withheld(result, info, self._rcond, judge)
-        codes, rcond = (None if each is None else download(each) for each in (info, self._rcond))
-        for message in judge.verdict(codes, rcond):
+            return Withheld(result, info if waits else None, self._rcond, judge)
+        for message in judge.verdict(codes, None if self._rcond is None else download(self._rcond)):
             warnings.warn(message, warning_class(), stacklevel=4)
         return self._delivered(result)
+
+    def _invalidate(self, body: Callable[..., None] | None, keeps_singular: bool, part: Part, *stacks: Stack) -> None:
+        """Overwrite the results of failed members: after the body, or with none by the codes of an earlier run."""
+        if body:
+            body(part, *stacks)
+        else:
+            part.has_info = True
+        if part.info and part.has_info:
+            results = [stack for stack, each in zip(stacks, self.bound, strict=False) if each.is_result]
+            invalidate(results, part.info, keeps_singular)
 
     def _delivered(self, result: Any) -> Any:
         if isinstance(result, tuple):

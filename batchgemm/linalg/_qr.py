@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import numbers
+import warnings
 from typing import Any
 
 from ..backends.base import Device
@@ -20,7 +22,7 @@ _MODES = {"full": "full", "qr": "full", "economic": "economic", "r": "r", "raw":
 def qr(
     a: Array,
     overwrite_a: bool = False,
-    lwork: int | None = None,
+    lwork: Any = ...,
     mode: str = "full",
     pivoting: bool = False,
     check_finite: bool = True,
@@ -34,8 +36,8 @@ def qr(
     Parameters
     ----------
     a : (..., m, n) array
-    lwork : None or -1
-        The workspace is not the caller's to size.
+    lwork : int, optional
+        It has no effect. As in SciPy, it is deprecated, and must be None, -1 or above m.
     mode : {"full", "economic", "r", "raw"}
         With ``k = min(m, n)``: Q is m x m and R is m x n; Q is m x k and R is k x n; R alone, in a tuple; or the
         reflectors and their factors ``(h, tau)`` in place of Q, with R k x n.
@@ -50,15 +52,18 @@ def qr(
     array([[-5.]])
     """
     mode = choice("qr", "mode", mode, _MODES)
-    choice("qr", "lwork", lwork, dict.fromkeys((None, -1)))
     call = CheckedCall("qr", {"a": a}, check_finite, return_info)
     m, n = call.matrix("a")
+    if lwork is not ...:
+        if lwork is not None and not (isinstance(lwork, numbers.Real) and (lwork == -1 or float(lwork) > m)):
+            raise ValueError(f"qr: lwork must be None, -1 or above the {m} rows of a, not {lwork!r}")
+        warnings.warn("qr: lwork has no effect, and SciPy 1.20 drops it", DeprecationWarning, stacklevel=3)
     k, given = min(m, n), iter(outs("qr", out, 1 + (mode != "r") + bool(pivoting)))
     inner, made = m if mode in ("full", "r") else k, {}
     if mode == "raw":
         to_raw, to_taus = outs("qr", next(given), 2)
         made["raw"], made["taus"] = (
-            call.result((m, n), out=to_raw, replaces="a", overwrite=overwrite_a),
+            call.result((m, n), out=to_raw, replaces="a", overwrite=overwrite_a, for_lapack=True),
             call.result((k,), out=to_taus),
         )
     elif mode != "r":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 from batchgemm_kernels.factor.arguments import CHOLESKY, HERMITIAN, LU, SYMMETRIC, Task
@@ -69,6 +70,7 @@ def solve(
     Parameters
     ----------
     a : (..., n, n) array
+        One number divides a `b` of any shape.
     b : (n,) or (..., n, k) array
         A stack of vectors is ``b[..., None]``.
     lower : bool
@@ -90,14 +92,26 @@ def solve(
     call = CheckedCall("solve", {"a": a, "b": b}, check_finite, return_info)
     task, flips, failure = _as_stored(call, assume_a, lower, bool(transposed))
     n, _ = call.matrix("a", square=True, takes_numbers=True)
-    cols = call.right_hand_sides("b", n)
-    x = call.result((n, *cols), out=out, replaces="b", overwrite=overwrite_b)
+    is_number = math.prod(call.shape("a")) == 1  # as in SciPy, it divides a b of any shape
+    rows = (*call.shape("b")[-2:], 1)[0] if is_number else n
+    cols = call.right_hand_sides("b", rows)
+    x = call.result((rows, *cols), out=out, replaces="b", overwrite=overwrite_b)
     call.estimate_condition()
+    task, width = task._replace(code_b=-2), math.prod(cols)
 
     def body(part: Part, a: Stack, b: Stack, x: Stack, rcond: Stack | None = None) -> None:
-        systems.solve(part, task._replace(code_b=-2), a.t if flips else a, b, x, rcond=rcond)
+        systems.solve(part, task, a.t if flips else a, b, x, rcond=rcond)
 
-    return call.finish(body, x, systems.solve_temporaries(call.device, call.dtype, n, *cols or (1,)), failure)
+    def divide(part: Part, a: Stack, b: Stack, x: Stack, rcond: Stack | None = None) -> None:
+        dense = part.temporary("dense", rows, width, b.dtype)
+        line = dense._replace(rows=1, cols=rows * width)
+        part.copy(dense, b)
+        body(part, a, line, line, rcond)
+        part.copy(x, dense)
+
+    if rows != n:
+        return call.finish(divide, x, rows * width, failure)
+    return call.finish(body, x, systems.solve_temporaries(call.device, call.dtype, n, width), failure)
 
 
 @divisible

@@ -20,6 +20,14 @@ from ..pieces import divisible
 from ._outcome import CheckedCall, outs
 from ._verdict import unconverged
 
+# Those that SciPy takes, by whether there is a b and whether there is a subset.
+_DRIVERS = {
+    (False, False): ("ev", "evd", "evr", "evx"),
+    (False, True): ("evr", "evx"),
+    (True, False): ("gv", "gvd", "gvx"),
+    (True, True): ("gvx",),
+}
+
 
 def _generalised(
     part: Part, a: Stack, b: Stack, lower: bool, kind: int, values: Stack, vectors: Stack | None, first: int
@@ -73,7 +81,8 @@ def _eigh(
 ) -> Any:
     call, (by_index, by_value) = CheckedCall(routine, arrays, check_finite, return_info), subsets
     choice(routine, "type", kind, dict.fromkeys((1, 2, 3) if "b" in arrays else (1,)))
-    choice(routine, "driver", driver, {None: None})
+    has_subset = by_index is not None or by_value is not None
+    choice(routine, "driver", driver, dict.fromkeys((None, *_DRIVERS["b" in arrays, has_subset])))
     n, _ = call.matrix("a", square=True)
     if "b" in arrays and call.matrix("b", square=True)[0] != n:
         raise ValueError(f"{routine}: a has shape {call.shape('a')}, but b has shape {call.shape('b')}")
@@ -122,7 +131,7 @@ def eigh(
     check_finite: bool = True,
     subset_by_index: Any = None,
     subset_by_value: Any = None,
-    driver: None = None,
+    driver: str | None = None,
     out: Any = None,
     return_info: bool = False,
     device: str | Device | None = None,
@@ -142,8 +151,9 @@ def eigh(
         The first and the last value that are wanted, from 0.
     subset_by_value : pair of float, optional
         The values in ``(low, high]``. It takes one matrix, not a batch.
-    driver : None
-        LAPACK's drivers cannot be chosen.
+    driver : str, optional
+        "ev", "evd", "evr" or "evx", or with `b` "gv", "gvd" or "gvx". All give the same method. As in SciPy, a subset
+        needs one that ends in "r" or "x".
     overwrite_a, overwrite_b, check_finite, out, return_info, device
         See `batchgemm.linalg`. A code above n is n plus the order of b's first leading minor that is not positive.
 
@@ -177,7 +187,7 @@ def eigvalsh(
     check_finite: bool = True,
     subset_by_index: Any = None,
     subset_by_value: Any = None,
-    driver: None = None,
+    driver: str | None = None,
     out: Array = None,
     return_info: bool = False,
     device: str | Device | None = None,
@@ -224,7 +234,7 @@ def svd(
     lapack_driver : {"gesdd", "gesvd"}
         Both give the method of gesvd, which is the one that SciPy's users turn to when gesdd fails.
     overwrite_a, check_finite, out, return_info, device
-        See `batchgemm.linalg`. U may take the place of `a`.
+        See `batchgemm.linalg`. U may take the place of `a`. A lone matrix is checked even without `check_finite`.
 
     Returns
     -------
@@ -236,12 +246,18 @@ def svd(
     >>> svd([[0.0, 2.0], [-3.0, 0.0]])[1]
     array([3., 2.])
     """
+    if not isinstance(lapack_driver, str):
+        raise TypeError(f"svd: lapack_driver must be a string, not {lapack_driver!r}")
     choice("svd", "lapack_driver", lapack_driver, dict.fromkeys(("gesdd", "gesvd")))
     call = CheckedCall("svd", {"a": a}, check_finite, return_info)
+    if len(call.shape("a")) == 2 and not call.return_info:  # as in SciPy; in a batch, the others are worth having
+        call.check_finite = True
     if not compute_uv:
         return _singular_values(call, out)
     (m, n), (to_u, to_s, to_vh) = call.matrix("a"), outs("svd", out, 3)
     k = min(m, n)
+    if full_matrices:
+        call.check_size("with full_matrices, U" if m > n else "with full_matrices, Vh", max(m, n), max(m, n))
     result = (
         call.result((m, m if full_matrices else k), out=to_u, replaces="a", overwrite=overwrite_a),
         call.result((k,), real_type(call.dtype), to_s),

@@ -72,7 +72,7 @@ class Judge:
             raise ValueError(self._described(strays, origin, "piv", "paired with a pivot that is out of range"))
         if self.check_finite and (bad := codes < 0).any():
             message = self._described(bad, origin, self.inputs[-int(codes[bad][0]) - 1], "not finite")
-            raise ValueError(f"{message} An array must not contain infs or NaNs.")
+            raise ValueError(f"{message} An array must not contain infs or NaNs.{_ADVICE * bool(self.batch)}")
 
     def _described(self, failed: Codes, origin: Origin, name: str, fault: str, place: str = "") -> str:
         if not self.batch:

@@ -117,7 +117,7 @@ EYES, NANS = np.tile(np.eye(3), (4, 1, 1)), np.full((4, 3, 3), np.nan)
     [
         ("cholesky", [np.ones((4, 3, 2))], {}, ValueError, r"a has shape \(4, 3, 2\), but its matrices must be square"),
         ("inv", [np.ones(3)], {}, ValueError, "not a matrix"),
-        ("inv", [NANS], {}, ValueError, "must not contain infs or NaNs"),
+        ("inv", [NANS], {}, ValueError, "must not contain infs or NaNs. Pass return_info=True"),
         ("inv", [np.array([["a"]])], {}, TypeError, "inv: a"),
         ("inv", [EYES.astype("float32")], {}, TypeError, "out is float64, but the result is float32"),
         ("inv", [EYES[:2]], {}, ValueError, r"out has shape \(4, 3, 3\)"),
@@ -131,13 +131,15 @@ EYES, NANS = np.tile(np.eye(3), (4, 1, 1)), np.full((4, 3, 3), np.nan)
         ("lu_solve", [(EYES, np.zeros((4, 2), int)), EYES], {}, ValueError, "piv has shape"),
         ("lu_factor", [EYES], {}, TypeError, "out must be a tuple of 2"),
         ("qr", [EYES], {"mode": "reduced"}, ValueError, "mode"),
-        ("qr", [EYES], {"lwork": 100}, ValueError, "lwork"),
+        ("qr", [EYES], {"lwork": 2}, ValueError, "lwork"),
         ("eigh", [EYES], {"subset_by_value": (0, 1)}, ValueError, "takes one matrix"),
         ("eigh", [EYES], {"subset_by_index": (1, 3)}, ValueError, "subset_by_index"),
-        ("eigh", [EYES], {"driver": "evr"}, ValueError, "driver"),
+        ("eigh", [EYES], {"driver": "gvd"}, ValueError, "driver"),
+        ("eigh", [EYES], {"driver": "evd", "subset_by_index": (0, 1)}, ValueError, "driver must be one of None, 'evr'"),
         ("eigh", [EYES], {"type": 2}, ValueError, "type"),
         ("svd", [EYES], {"lapack_driver": "gesvj"}, ValueError, "lapack_driver"),
-        ("lstsq", [EYES, EYES], {"lapack_driver": "gelsy"}, ValueError, "lapack_driver"),
+        ("svd", [EYES], {"lapack_driver": 1.0}, TypeError, "lapack_driver"),
+        ("lstsq", [EYES, EYES], {"lapack_driver": "gels"}, ValueError, "lapack_driver"),
         ("pinv", [EYES], {"rtol": -1}, ValueError, "must not be negative"),
         ("pinv", [np.broadcast_to(1.0, (1 << 25, 1))], {}, ValueError, "a side may be at most 16777216"),
     ],
@@ -147,6 +149,35 @@ def test_bad_input_is_refused_before_anything_is_written(host, name, arrays, arg
     with pytest.raises(error, match=message):
         getattr(linalg, name)(*arrays, out=out, **arguments)
     assert (out == 7).all()
+
+
+def test_a_member_past_a_limit_is_refused_before_any_memory_is_taken(host, run_python):
+    script = """
+        import resource, numpy as np, psutil, pytest, batchgemm as bg
+        from batchgemm import linalg
+        bg.devices()
+        limit = psutil.Process().memory_info().vms + (2 << 30)
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+
+        def refuses(routine, *shapes, dtype="float64", **arguments):
+            with pytest.raises(ValueError, match="at most"):
+                routine(*(np.broadcast_to(np.ones((), dtype), shape) for shape in shapes), **arguments)
+
+        square = 40_000, 40_000
+        for dtype in "float64", "int8", ">f4":
+            for name in "cholesky lu lu_factor det slogdet inv qr eigh svd svdvals pinv expm norm".split():
+                refuses(getattr(linalg, name), square, dtype=dtype)
+            for routine in linalg.solve, linalg.solve_triangular, linalg.lstsq, linalg.eigh, bg.trsm, bg.symm:
+                refuses(routine, square, square, dtype=dtype)
+            refuses(lambda a: linalg.blas.dsyrk(1.0, a), square, dtype=dtype)
+        for routine in linalg.lu, linalg.qr, linalg.svd, bg.syrk:  # only a result is too large
+            refuses(routine, (40_000, 20_000))
+        refuses(linalg.svd, (20_000, 40_000))
+        refuses(linalg.lstsq, (1, 40_000), (1, 40_000))
+        refuses(linalg.svdvals, (2**24 + 1, 1))
+        print("refused")
+    """
+    assert run_python(script) == "refused\n"
 
 
 def test_a_norm_of_members_needs_its_axes(host):

@@ -38,6 +38,50 @@ def identities(count, n):
     return np.tile(np.eye(n), (count, 1, 1))
 
 
+def assert_no_answer(result, members):
+    """NaN throughout, and a rank of 0. Pivots stay in range."""
+    for each in leaves(result):
+        own = each[members]
+        if each.dtype == "int32":
+            assert ((own >= 0) & (own < own.shape[-1])).all()
+        else:
+            assert (own == 0).all() if each.dtype == "int64" else np.isnan(own).all()
+
+
+def test_a_member_that_is_not_finite_has_no_answer_when_nothing_is_checked(xp):
+    a, b = np.array([np.diag([np.inf, 5, 5]), 4 * np.eye(3)]), np.ones(3)
+    for routine, arrays in (
+        (linalg.solve, (a, b)),
+        (linalg.cho_solve, ((a, False), b)),
+        (linalg.lstsq, (a, b)),
+        *((each, (a,)) for each in (linalg.qr, linalg.lu, linalg.eigh, linalg.cholesky, linalg.det)),
+    ):
+        result = on(xp, routine, *arrays, check_finite=False)
+        assert_no_answer(result, 0)
+        assert all(np.isfinite(each[1]).all() for each in leaves(result))
+    assert_no_answer(on(xp, linalg.solve, a, b, assume_a="pos", check_finite=False, return_info=True)[0], 0)
+    assert on(xp, linalg.norm, a, axis=(1, 2), check_finite=False)[0] == np.inf
+
+
+def test_out_holds_no_answer_for_the_members_that_raised(xp, n):
+    a = identities(70, n)
+    a[[3, 69], n - 1, n - 1] = 0
+    for routine in linalg.cholesky, linalg.inv:
+        out = xp.array(np.zeros_like(a))
+        with pytest.raises(linalg.LinAlgError):
+            routine(xp.array(a), out=out.mT if routine is linalg.inv else out)
+        assert_no_answer(xp.host(out), [3, 69])
+        assert (np.delete(xp.host(out), [3, 69], 0) == np.eye(n)).all()
+    assert_no_answer(on(xp, linalg.eigh, identities(70, n), a, return_info=True)[0], [3, 69])
+
+
+def test_failures_anywhere_in_a_long_batch(xp):
+    a = np.ones((200_003, 1, 1))
+    a[failing := np.r_[0, 7, 8, 2047, 2048, 65535, 65536, 200_002]] = -1
+    factors, _ = on(xp, linalg.cholesky, a, return_info=True)
+    assert np.flatnonzero(np.isnan(factors)).tolist() == failing.tolist()
+
+
 def test_one_bad_member_does_not_lose_the_batch(xp):
     a = np.array([[[4.0, 2], [2, 5]], np.ones((2, 2)), np.full((2, 2), np.nan)])
     c, info = on(xp, linalg.cholesky, a, lower=True, check_finite=False, return_info=True)
@@ -81,6 +125,10 @@ def test_a_member_that_is_not_finite_touches_no_other(xp, name, count, n):
         assert info.tolist() == [-(position + 1) * (member in (1, 2, 4)) for member in range(7)]
         for own, other in zip(leaves(result), leaves(expected), strict=True):
             assert own[info == 0].tobytes() == other[info == 0].tobytes()
+        assert_no_answer(result, info != 0)
+        if name not in ("slogdet", "expm"):
+            unchecked, info = on(xp, routine, *arrays, check_finite=False, return_info=True)
+            assert_no_answer(unchecked, [1, 2, 4])
         if name not in ("slogdet", "expm"):
             with pytest.raises(
                 ValueError, match=rf"3 of 7 matrices are not finite; the first is {'ab'[position]}\[1\]"
@@ -94,6 +142,7 @@ def test_singular_members(xp, n):
     for routine, arrays in (linalg.solve, (a, b)), (linalg.inv, (a,)), (linalg.solve_triangular, (a, b)):
         x, info = on(xp, routine, *arrays, return_info=True)
         assert (info.tolist(), x[2].sum()) == ([0, n - 1, 0, 1], n)
+        assert_no_answer(x, [1, 3])
         with pytest.raises(np.linalg.LinAlgError, match=rf"2 of 4 matrices are singular; .* a\[1\], .* {n - 1}\."):
             on(xp, routine, *arrays)
     assert on(xp, linalg.cholesky, a, return_info=True)[1].tolist() == [0, n - 1, 0, 1]
@@ -142,6 +191,8 @@ def test_the_form_with_info_never_waits(xp, monkeypatch):
 
 def test_pivots_out_of_range(xp):
     factors, b = (identities(3, 2), np.array([[0, 1], [0, 2], [-1, 1]], "int32")), np.ones(2)
-    assert on(xp, linalg.lu_solve, factors, b, return_info=True)[1].tolist() == [0, -3, -3]
+    x, info = on(xp, linalg.lu_solve, factors, b, return_info=True)
+    assert info.tolist() == [0, -3, -3]
+    assert_no_answer(x, [1, 2])
     with pytest.raises(ValueError, match=r"pivot that is out of range; the first is piv\[1\]"):
         on(xp, linalg.lu_solve, factors, b)

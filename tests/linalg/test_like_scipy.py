@@ -47,10 +47,14 @@ CASES = [
     *((name, [("g", *shape)], {}) for name in ("qr", "svd", "pinv", "svdvals") for shape in ((3, 0), (0, 3))),
     ("solve", [("g", 5, 5), ("g", 5, 0)], {}),
     ("lstsq", [("g", 5, 5), VECTOR], {}),
+    *(("eigh", [P], {"driver": driver}) for driver in ("ev", "evd", "evr", "evx")),
+    *(("eigvalsh", [P, P], {"driver": driver}) for driver in ("gv", "gvd", "gvx")),
+    ("qr", [TALL], {"lwork": 100}),
 ]
 # SciPy settled these in 1.18.
 CURRENT_CASES = [
     *(("lstsq", [a, b], {}) for a in (TALL, FLAT, A, ("g", 5, 3)) for b in (B, VECTOR)),
+    *(("lstsq", [a, B], {"lapack_driver": "gelsy"}) for a in (TALL, FLAT)),
     *(("qr", [a], {"mode": "raw", "pivoting": pivoting}) for a in (TALL, FLAT) for pivoting in (False, True)),
     *((name, [("p", 0, 3, 3)], {}) for name in ("cholesky", "inv", "det", "qr", "expm")),
 ]
@@ -70,6 +74,9 @@ def leaves(result):
 def assert_alike(ours, theirs, dtype, has_phases=False):
     """The inputs have condition numbers below 100. The bound is what SciPy's own `expm` needs."""
     for own, expected in zip(leaves(ours), leaves(theirs), strict=True):
+        if expected is None:
+            assert own is None
+            continue
         own = np.asarray(own)
         expected = np.asarray(expected, own.dtype if type(expected) is float else None)
         assert own.shape == expected.shape
@@ -90,6 +97,7 @@ def test_a_signature_starts_as_scipys(name):
     assert ours.keys() - {each.name for each in theirs} <= {"out", "return_info", "device"} or not IS_CURRENT
 
 
+@pytest.mark.filterwarnings("ignore:.*lwork:DeprecationWarning")
 @pytest.mark.parametrize("name", sorted({case[0] for case in CASES}))
 def test_results(xp, dtype, name):
     for _, operands, arguments in (case for case in CASES + CURRENT_CASES * IS_CURRENT if case[0] == name):
@@ -134,6 +142,33 @@ def test_other_types_are_promoted(host, given):
         assert_alike(getattr(linalg, name)(a), getattr(scipy.linalg, name)(a), "float32")
     b = np.ones(2, "complex64")
     assert_alike(linalg.solve(a, b), scipy.linalg.solve(a, b), "float32")
+
+
+def test_truths_are_numbers(host):
+    assert linalg.det(np.array([np.ones((2, 2)), np.eye(2)], bool)).tolist() == [0, 1]
+
+
+def test_one_number_divides_a_right_hand_side_of_any_shape(host):
+    assert linalg.solve(2.0, [1, 2, 3]).tolist() == [0.5, 1, 1.5]
+    b = np.arange(24.0).reshape(2, 4, 3).mT
+    np.testing.assert_array_equal(linalg.solve([[4.0]], b), b / 4)
+    with pytest.raises(linalg.LinAlgError, match="singular"):
+        linalg.solve(0.0, [1, 2, 3])
+
+
+def test_reflectors_are_laid_out_for_lapack(host):
+    (h, tau), r = linalg.qr(a := operand(*TALL, dtype="float64"), mode="raw")
+    assert h[0].flags.f_contiguous
+    np.testing.assert_allclose(scipy.linalg.lapack.dorgqr(h[0], tau[0])[0] @ r[0], a[0], 0, 1e-14)
+
+
+def test_a_lone_matrix_that_is_not_finite_has_no_svd(host):
+    with pytest.raises(ValueError, match="NaN"):
+        linalg.svd(np.diag([np.nan, 1]), check_finite=False)
+
+
+def test_empty_pivots_may_be_of_any_type(host):
+    assert linalg.lu_solve((np.empty((0, 0)), []), []).shape == (0,)
 
 
 def test_an_empty_batch_keeps_its_members_shapes(xp):

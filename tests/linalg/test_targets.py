@@ -9,6 +9,7 @@ import pytest
 from batchgemm import linalg
 from batchgemm.arrays.numpy_arrays import NUMPY
 from batchgemm.factoring import steps
+from batchgemm.linalg import _outcome
 from batchgemm.planning.offline import offline_device
 from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.listings import listing
@@ -33,6 +34,7 @@ def spec_of(monkeypatch):
         context = type("Offline", (), {"device": dataclasses.replace(offline_device(target), max_group_size=256)})
         monkeypatch.setitem(vars(NUMPY), "_context", context)
         monkeypatch.setattr(steps.Step, "run", lambda step, *_: found.append(step.spec(is_own)))
+        monkeypatch.setattr(_outcome, "invalidate", lambda *_: None)
         routine(np.empty((64, n, n), dtype), return_info=True)
         (only,) = found
         assert only.local_size <= context.device.local_memory_size
