@@ -216,7 +216,7 @@ def test_complex_numbers_have_no_order(host):
             bg.gemm(a, a, **arguments)
 
 
-def test_a_plan_takes_zero_points():
+def test_a_plan_takes_zero_points(host):
     a = np.arange(-18, 18, dtype="int8").reshape(4, 9)
     product = bg.plan(a, a, trans_b="T", zero_points=(3, 0), out_dtype="int32")
     assert np.array_equal(product(a, a), (a.astype(int) - 3) @ a.T)

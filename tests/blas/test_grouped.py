@@ -111,7 +111,7 @@ def test_bad_input_is_refused_before_anything_is_written(host, a, b, arguments, 
     assert not OUT.any()
 
 
-def test_an_empty_sum_stays_zero_times_infinity():
+def test_an_empty_sum_stays_zero_times_infinity(host):
     (result,) = bg.grouped_gemm([np.ones((3, 0))], [np.ones((0, 2))], alpha=np.inf)
     assert np.array_equal(result, np.zeros((3, 2)))
 

@@ -49,7 +49,6 @@ CASES = [
     ("lstsq", [("g", 5, 5), VECTOR], {}),
     *(("eigh", [P], {"driver": driver}) for driver in ("ev", "evd", "evr", "evx")),
     *(("eigvalsh", [P, P], {"driver": driver}) for driver in ("gv", "gvd", "gvx")),
-    ("qr", [TALL], {"lwork": 100}),
 ]
 # SciPy settled these in 1.18.
 CURRENT_CASES = [
@@ -97,7 +96,6 @@ def test_a_signature_starts_as_scipys(name):
     assert ours.keys() - {each.name for each in theirs} <= {"out", "return_info", "device"} or not IS_CURRENT
 
 
-@pytest.mark.filterwarnings("ignore:.*lwork:DeprecationWarning")
 @pytest.mark.parametrize("name", sorted({case[0] for case in CASES}))
 def test_results(xp, dtype, name):
     for _, operands, arguments in (case for case in CASES + CURRENT_CASES * IS_CURRENT if case[0] == name):
@@ -154,6 +152,14 @@ def test_one_number_divides_a_right_hand_side_of_any_shape(host):
     np.testing.assert_array_equal(linalg.solve([[4.0]], b), b / 4)
     with pytest.raises(linalg.LinAlgError, match="singular"):
         linalg.solve(0.0, [1, 2, 3])
+
+
+@pytest.mark.parametrize("lwork", [None, -1, 100])
+def test_lwork_changes_nothing(host, lwork):
+    a = operand(*TALL, dtype="float64")
+    with pytest.warns(DeprecationWarning, match="lwork has no effect") as caught:
+        q, _ = linalg.qr(a, lwork=lwork)
+    assert (caught[0].filename, q.tobytes()) == (__file__, linalg.qr(a)[0].tobytes())
 
 
 def test_reflectors_are_laid_out_for_lapack(host):

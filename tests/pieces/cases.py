@@ -54,6 +54,9 @@ def assert_same(found, expected):
     """A product inside a routine may add in another order for another batch."""
     assert isinstance(found, type(expected)) or not isinstance(expected, tuple)
     for own, other in zip(leaves(found), leaves(expected), strict=True):
+        if other is None:
+            assert own is None
+            continue
         assert (own.shape, own.dtype) == (other.shape, other.dtype)
         own = np.asarray(own)
         assert (own.shape, own.dtype) == (other.shape, other.dtype)
