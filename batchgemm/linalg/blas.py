@@ -47,6 +47,11 @@ class _Cast:
         call.run(lambda part, source, to: part.copy(to, source))
         return result
 
+    def matrix(self, name: str, value: Any) -> Any:
+        """As in SciPy, a vector is a column, and a number a 1 x 1 matrix."""
+        array = self.array(name, value)
+        return array if len(array.shape) > 1 else array[(..., *[None] * (2 - len(array.shape)))]
+
     def factors(self, **factors: Any) -> dict[str, Any]:
         numbers = {name: as_number(self._name, name, value) for name, value in factors.items()}
         for name, number in numbers.items():
@@ -76,13 +81,13 @@ def _gemm(
     trans_b: int = 0,
     overwrite_c: int = 0,
 ) -> Any:
-    return gemm(
-        cast.array("a", a),
-        cast.array("b", b),
-        trans_a=trans_a,
-        trans_b=trans_b,
-        **cast.update(alpha, beta, c, overwrite_c),
-    )
+    a, b, rest = cast.matrix("a", a), cast.matrix("b", b), cast.update(alpha, beta, c, overwrite_c)
+    if (
+        c is not None and len(rest["c"].shape) == 1 and b.shape[-2 if trans_b else -1] == 1
+    ):  # the result is a vector too
+        rest |= {name: rest[name][:, None] for name in ("c", "out") if rest[name] is not None}
+        return gemm(a, b, trans_a=trans_a, trans_b=trans_b, **rest)[..., 0]
+    return gemm(a, b, trans_a=trans_a, trans_b=trans_b, **rest)
 
 
 def _every(name: str, vector: Any, length: int, offset: int, step: int) -> Any:
@@ -112,9 +117,7 @@ def _gemv(
     trans: int = 0,
     overwrite_y: int = 0,
 ) -> Any:
-    a = cast.array("a", a)
-    if len(a.shape) < 2:
-        raise ValueError(f"gemv: a has shape {tuple(a.shape)}, which is not a matrix or a stack of them")
+    a = cast.matrix("a", a)
     rows, cols = tuple(a.shape[-2:])[:: -1 if trans else 1]
     x = _every("x", cast.array("x", x), cols, offx, incx)
     if y is None and (offy, incy) == (0, 1):
@@ -142,7 +145,7 @@ def _symmetric(routine: Callable[..., Any]) -> Callable[..., Any]:
         overwrite_c: int = 0,
     ) -> Any:
         return routine(
-            cast.array("a", a), cast.array("b", b), side=side, lower=lower, **cast.update(alpha, beta, c, overwrite_c)
+            cast.matrix("a", a), cast.matrix("b", b), side=side, lower=lower, **cast.update(alpha, beta, c, overwrite_c)
         )
 
     return call
@@ -160,7 +163,7 @@ def _rank_k(routine: Callable[..., Any]) -> Callable[..., Any]:
         overwrite_c: int = 0,
     ) -> Any:
         return routine(
-            cast.array("a", a), trans=trans, lower=lower, **cast.update(alpha, beta, c, overwrite_c, keeps_rest=True)
+            cast.matrix("a", a), trans=trans, lower=lower, **cast.update(alpha, beta, c, overwrite_c, keeps_rest=True)
         )
 
     return call
@@ -179,7 +182,7 @@ def _rank_2k(routine: Callable[..., Any]) -> Callable[..., Any]:
         overwrite_c: int = 0,
     ) -> Any:
         rest = cast.update(alpha, beta, c, overwrite_c, keeps_rest=True)
-        return routine(cast.array("a", a), cast.array("b", b), trans=trans, lower=lower, **rest)
+        return routine(cast.matrix("a", a), cast.matrix("b", b), trans=trans, lower=lower, **rest)
 
     return call
 
@@ -196,7 +199,10 @@ def _triangular(routine: Callable[..., Any]) -> Callable[..., Any]:
         diag: int = 0,
         overwrite_b: int = 0,
     ) -> Any:
-        a, b = cast.array("a", a), cast.array("b", b)
+        a, b = cast.matrix("a", a), cast.matrix("b", b)
+        order = b.shape[-1 if side else -2]
+        if routine is structured.trmm and min(a.shape[-2:]) > order:  # SciPy's takes the leading block
+            a = a[..., :order, :order]
         return routine(
             a,
             b,

@@ -189,3 +189,15 @@ def test_bad_input_is_refused_before_anything_is_written(host, routine, arrays, 
     with pytest.raises(ValueError, match=message):
         routine(*arrays, out=out, **arguments)
     assert (out == 7).all()
+
+
+def test_typed_routines_take_vectors_and_leading_blocks_as_scipys_do(host):
+    a, x = np.arange(9.0).reshape(3, 3), np.array([1.0, -2, 4])
+    for name, arguments in (
+        ("dgemm", (2, a, x)),
+        ("dgemm", (2, a, x, 3, x)),
+        ("dsyrk", (2, x)),
+        ("dtrmm", (2, a, a[:2])),
+    ):
+        found, expected = (getattr(module, name)(*arguments) for module in (blas, scipy.linalg.blas))
+        np.testing.assert_array_equal(found, expected, strict=True)
