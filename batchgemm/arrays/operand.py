@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 from abc import ABC, abstractmethod
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -105,7 +105,10 @@ def dtype_named(name: str) -> np.dtype[Any]:
 
 
 def alignment(address: int, itemsize: int) -> int:
-    return next(size for size in (CACHE_LINE, 16, itemsize or 1, 1) if address % size == 0)
+    for size in CACHE_LINE, 16, itemsize or 1:
+        if address % size == 0:
+            return size
+    return 1
 
 
 def row_major_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
@@ -116,6 +119,7 @@ def row_major_strides(shape: tuple[int, ...], itemsize: int) -> tuple[int, ...]:
     return tuple(reversed(strides))
 
 
+@lru_cache(1024)
 def dense_form(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Form:
     """That of a new array."""
     return Form(shape, row_major_strides(shape, dtype.itemsize), dtype, CACHE_LINE)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
+from typing import Any
 
 from batchgemm_kernels.factor.arguments import Filling, InvalidationArguments
 from batchgemm_kernels.spec import KernelSpec, word_names
@@ -20,19 +21,22 @@ _HEAD, _FILLING = struct.Struct("<5q"), struct.Struct(f"<{len(Filling._fields)}q
 _RECORD_SIZE = 8 * len(word_names(InvalidationArguments))
 
 
-@cache
-def _spec(items: int) -> KernelSpec:
-    return KernelSpec(".factor.invalidation:invalidation_kernel", (items,), InvalidationArguments, items)
+@lru_cache(1024)
+def _launch(context: Any, members: int) -> tuple[Any, int, int, int]:
+    """The kernel, its groups, their size, and the members of a work-item."""
+    groups, items, per_item = elementwise_geometry(members, context.device, _LEAST_MEMBERS_PER_ITEM)
+    spec = KernelSpec(".factor.invalidation:invalidation_kernel", (items,), InvalidationArguments, items)
+    return context.load(spec), groups, items, per_item
 
 
 def invalidate(results: Sequence[Stack], info: Stack, keeps_singular: bool) -> None:
     """With `keeps_singular`, only a negative code is a failure. Pivots and orders stay, so that they are in range."""
     results = [each for each in results if each.dtype != INDEX]
-    context = info.owner.context
-    groups, items, per_item = elementwise_geometry(info.members, context.device, _LEAST_MEMBERS_PER_ITEM)
+    context: Any = info.owner.context
+    kernel, groups, items, per_item = _launch(context, info.members)
     record = _HEAD.pack(info.members, per_item, info.address, info.member, _SIGN_BIT if keeps_singular else _ANY_BIT)
     for each in results:
         place = each.address, each.member, each.row, each.col, each.rows, each.cols
         record += _FILLING.pack(*place, each.dtype.itemsize // 4, 0 if each.dtype.kind == "i" else _NAN)
     operands = [*(each.owner for each in results), info.owner]
-    context.launch(context.load(_spec(items)), groups, items, record.ljust(_RECORD_SIZE, b"\0"), operands)
+    context.launch(kernel, groups, items, record.ljust(_RECORD_SIZE, b"\0"), operands)

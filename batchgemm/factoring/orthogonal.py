@@ -98,7 +98,8 @@ def svd(
     """With an absolute and a relative `cutoff`, u and vh between them take in the values' pseudo-inverse."""
     if a.rows < a.cols:
         a, u, vh = a.t, vh and vh.t, u and u.t
-    m, n, words = a.rows, a.cols, [part.words(a.dtype, "the cutoff", each)[0] for each in cutoff or (0, 0)]
+    m, n = a.rows, a.cols
+    words = [part.words(a.dtype, "the cutoff", each)[0] for each in cutoff] if cutoff else [0, 0]
     kernel = _spectral_kernel(part, "svd", m)
     rest_of_needs = (Sheet(n, 2), Sheet(max(n, 2), 7)) if kernel == "svd" else (Sheet(n, 1), Sheet(n, 1))
     needs = Needs(Sheet(m, u.cols if u else n), Sheet(n, n if u else 0), *rest_of_needs)

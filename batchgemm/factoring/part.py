@@ -12,7 +12,7 @@ from batchgemm_kernels.factor.arguments import Slots, Task
 from batchgemm_kernels.gemm.extras import Triangle
 from batchgemm_kernels.scalars import CACHE_LINE, SCALARS, Scalar
 
-from ..arrays.operand import Operand, alignment, dense_form
+from ..arrays.operand import Operand, alignment, dense_form, new_operand
 from ..planning.copying import copy_into
 from ..planning.execution import execution_for, new_array
 from ..planning.factors import Number, factor_bits, factor_kind
@@ -39,8 +39,9 @@ def allocated(
 ) -> Operand:
     first, form, size = peers[0], dense_form(shape, dtype), dtype.itemsize * math.prod(shape)
     array, address = new_array(routine, form, size, peers, is_result)
-    form = form._replace(alignment=alignment(address, dtype.itemsize))
-    return Operand(array, address, form, size, first.kind, first.context, first.queue)
+    if address % CACHE_LINE:
+        form = form._replace(alignment=alignment(address, dtype.itemsize))
+    return new_operand((array, address, form, size, first.kind, first.context, first.queue))
 
 
 class Part:

@@ -35,7 +35,9 @@ from .team import along, group_highest, highest, is_leader, larger, lowest, mine
 # The columns of the real workspace. Each side has its cosines and then its sines.
 DIAGONAL, OFF_DIAGONAL, BLOCK, RIGHT, LEFT = 0, 1, 2, 3, 5
 _SWEEPS_PER_VALUE = 30
-_GRADED_FROM = 256  # times the order: the condition number from which a shift would cost too many digits
+# Times the order: the condition number from which a shift would cost too many digits. One random member in 500 passes
+# it, and a graded member slows all that share its vector or sub-group.
+_GRADED_FROM = 1024
 
 # Its first and last row, or two zeros; its last three numbers; and its first two.
 Block = tuple[Num, Num, tuple[Num, Num, Num], tuple[Num, Num]]
