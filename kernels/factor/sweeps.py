@@ -16,6 +16,8 @@ from ..lang.algebra import (
     binade,
     epsilon,
     inverse_power,
+    is_lane,
+    lane_count,
     largest_exponent,
     minus_product,
     number,
@@ -24,6 +26,7 @@ from ..lang.algebra import (
     sqrt,
     times_power_of_two,
     where,
+    whole,
 )
 from ..lang.matrices import corner, nought, numbers, transposed
 from .arguments import MOST_TOGETHER
@@ -39,8 +42,7 @@ _SWEEPS_PER_VALUE = 30
 # it, and a graded member slows all that share its vector or sub-group.
 _GRADED_FROM = 1024
 
-# Its first and last row, or two zeros; its last three numbers; and its first two.
-Block = tuple[Num, Num, tuple[Num, Num, Num], tuple[Num, Num]]
+Block = tuple[Num, Num, Num, Num, Num]  # its first and last row, or two zeros; and its last three numbers
 
 
 @device
@@ -62,16 +64,14 @@ def _rotation(x: Num, y: Num, is_active: Truth) -> tuple[Num, Num, Num]:
 @device
 def _last_block(w: Mat, end: int, tolerance: Num, floor: Num) -> Block:
     """The lowest unreduced block, once the links below the floor, or small beside their neighbours, are cleared."""
-    start = low = high = before = link = last = top = top_link = first = first_link = nought(w)
+    start = low = high = before = link = last = nought(w)
     for k in span(0, end):
         d, e, following = w[k, DIAGONAL], w[k, OFF_DIAGONAL], w[k + 1, DIAGONAL]
         joins = abs1(e) > larger(floor, tolerance * (abs1(d) + abs1(following)))  # NaN does not
-        top, top_link = where(start == k, d, top), where(start == k, e, top_link)
         w[k, OFF_DIAGONAL], start = where(joins, e, 0), where(joins, start, k + 1)
         low, high = where(joins, start, low), where(joins, k + 1, high)
         before, link, last = where(joins, d, before), where(joins, e, link), where(joins, following, last)
-        first, first_link = where(joins, top, first), where(joins, top_link, first_link)
-    return low, high, (before, link, last), (first, first_link)
+    return low, high, before, link, last
 
 
 @device
@@ -112,7 +112,7 @@ def _hypot(x: Num, y: Num) -> Num:
 
 @device
 def _sweep_tridiagonal(w: Mat, start: int, stop: int, block: Block) -> None:
-    low, high, (before, link, last), _ = block
+    low, high, before, link, last = block
     half = (before - last) * 0.5
     root = _hypot(half, link)
     shift, x, bulge = last - link * (link / where(half < 0, half - root, half + root)), nought(w), nought(w)
@@ -130,9 +130,13 @@ def _sweep_tridiagonal(w: Mat, start: int, stop: int, block: Block) -> None:
 
 
 @device
-def _first_column(block: Block) -> tuple[Num, Num]:
+def _first_column(w: Mat, block: Block) -> tuple[Num, Num]:
     """The direction of that of B^T B less the squared shift. The block is scaled to about 1, for the squares."""
-    (before, link, last), (first, first_link) = block[2], block[3]
+    low, _, before, link, last = block
+    first = first_link = nought(w)
+    for lane in unrolled(lane_count(low)):
+        row, is_its = whole(low, lane), is_lane(lane, low)
+        first, first_link = where(is_its, w[row, DIAGONAL], first), where(is_its, w[row, OFF_DIAGONAL], first_link)
     unit = inverse_power(binade(larger(larger(abs1(before), abs1(last)), abs1(link))))
     before, link, last, first = abs1(before) * unit, link * unit, abs1(last) * unit, first * unit
     shift = 2 * before * last / (_hypot(before + last, link) + _hypot(before - last, link))
@@ -204,7 +208,7 @@ def _step_bidiagonal(w: Mat, n: int, end: int, is_graded: Truth) -> Truth:
     if has_graded:
         unshifted_high = where(is_graded & _is_graded(w, n, low, high, (start, stop)), high, 0)
         is_graded = is_graded & _is_graded(w, n, zero, high, (0, stop))
-    _sweep_bidiagonal(w, start, stop, low, high - unshifted_high, _first_column(block))
+    _sweep_bidiagonal(w, start, stop, low, high - unshifted_high, _first_column(w, block))
     if has_graded and highest(unshifted_high):
         _sweep_without_shift(w, start, stop, low, unshifted_high)
     return is_graded
