@@ -52,9 +52,13 @@ def reciprocal(x: Num) -> Num:
 
 @device
 def divisor(x: Num) -> tuple[Num, Num]:
-    """Two factors whose product is 1 / x. Neither overflows, though that may."""
+    """Two factors whose product is 1 / x. Neither overflows, though that may.
+
+    An infinite x gives NaN. It is a pivot that has overflowed, and zero would make a plausible, wrong solution.
+    """
     scale = inverse_power(binade(magnitude(x)))
-    return scale, reciprocal(x * scale)
+    inverse = reciprocal(x * scale)  # which is NaN already for a complex infinity
+    return scale, inverse if is_complex(x) else plus_product(inverse, x, nought(x))
 
 
 @device

@@ -18,6 +18,12 @@ def test_least_squares_at_both_ends_of_the_range(xp, dtype):
         np.testing.assert_allclose(found, x, 30 * info.eps)
 
 
+def test_a_pivot_that_overflows_gives_no_plausible_solution(xp, dtype):
+    a = np.array([[1, 1], [-1, 1]], dtype) * np.finfo(dtype).max
+    x, _ = on(xp, linalg.solve, a, a[0] * np.array([1, 0], dtype), return_info=True)
+    assert np.isnan(x).all()
+
+
 @pytest.mark.parametrize("n", [2, 3, 7])
 def test_small_values_are_not_flushed(xp, dtype, n):
     info = np.finfo(dtype)
