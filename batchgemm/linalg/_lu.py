@@ -174,16 +174,19 @@ def lu_solve(
     (factors, pivots), op = lu_and_piv, choice("lu_solve", "trans", trans, {0: "N", 1: "T", 2: "C"})
     call = CheckedCall("lu_solve", {"lu": factors, "piv": pivots, "b": b}, check_finite, return_info, indices="piv")
     n, _ = call.matrix("lu", square=True)
-    if call.operands["piv"].form.dtype.kind not in "iu" and 0 not in call.shape("piv"):  # NumPy's [] is of floats
-        raise TypeError(f"lu_solve: piv must hold integers, not {call.operands['piv'].form.dtype}")
-    if call.take("piv", 1, INDEX)[0] != n:
+    given_type = call.operands["piv"].form.dtype
+    if given_type.kind not in "iu" and 0 not in call.shape("piv"):  # NumPy's [] is of floats
+        raise TypeError(f"lu_solve: piv must hold integers, not {given_type}")
+    halves = 2 if given_type.itemsize > INDEX.itemsize else 1  # a cast to 32 bits could wrap a pivot into range
+    if call.take("piv", 1, np.dtype("int64") if halves == 2 else INDEX)[0] != n:
         raise ValueError(f"lu_solve: lu has shape {call.shape('lu')}, but piv has shape {call.shape('piv')}")
     x = call.result((n, *call.right_hand_sides("b", n)), out=out, replaces="b", overwrite=overwrite_b)
     task = Task(LU, adjoint=op != "N", conjugates=op == "T" and call.dtype.kind == "c", code_a=-1, code_b=-2)
 
     def body(part: Part, factors: Stack, pivots: Stack, b: Stack, x: Stack) -> None:
+        pivots = pivots._replace(dtype=INDEX, col=INDEX.itemsize, cols=halves)
         part.kernel("check", Task(code_b=STRAY_PIVOTS), reports=True, a=factors.block(bottom=0), pivots=pivots)
-        systems.solve(part, task, factors, b, x, pivots)
+        systems.solve(part, task, factors, b, x, pivots.block(right=1))
 
     return call.finish(body, x, failure=singular)
 

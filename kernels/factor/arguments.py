@@ -35,7 +35,7 @@ class Slots(NamedTuple):
     y: Slot = Slot()
     z: Slot = Slot()
     values: Slot = Slot()  # a vector
-    pivots: Slot = Slot()  # int32, from 0
+    pivots: Slot = Slot()  # int32, from 0; a second column holds the high halves of 64-bit ones
     summary: Slot = Slot()  # one number: a reciprocal condition number, or a rank
     info: Slot = Slot()  # int32
 

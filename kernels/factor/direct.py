@@ -29,7 +29,18 @@ from ..lang.types import Number
 from ..scalars import Scalar
 from .arguments import LARGEST, NONZEROS, SMALLEST, SQUARES, SUM_BLOCK
 from .basics import magnitude, meant, modulus
-from .frame import first_failure, in_place, index_at, kernel_of, pivot_at, put_index, put_number, rank_at, report
+from .frame import (
+    first_failure,
+    in_place,
+    index_at,
+    is_pivot_in_range,
+    kernel_of,
+    pivot_at,
+    put_index,
+    put_number,
+    rank_at,
+    report,
+)
 from .notation import Mat, Num
 from .sums import compensated_add
 from .team import across, along, is_leader, larger, mine, smaller, team_max, team_sum
@@ -56,9 +67,9 @@ def _check(args: Record, member: int, space: Pointer, like: Num) -> None:
                 residue += a[i, j] - a[i, j]
     for i in span(0, slot.rows if args.task.variant else 0):
         code = first_failure(code, abs1(a[i, i]) == 0, i + 1)
-    stray, rows = real(like), args.slots.pivots.rows
-    for i in along(args.team, 0, rows):
-        stray += 0 if 0 <= index_at(args, args.slots.pivots, member, i) < rows else 1
+    stray = real(like)
+    for i in along(args.team, 0, args.slots.pivots.rows):
+        stray += 0 if is_pivot_in_range(args, member, i) else 1
     report(args, member, code, team_sum(args.team, abs1(residue)), team_sum(args.team, stray))
 
 

@@ -96,6 +96,13 @@ def index_at(args: Record, slot: Record, member: int, i: int) -> int:
 
 
 @device
+def is_pivot_in_range(args: Record, member: int, i: int) -> bool:
+    slot = args.slots.pivots
+    high = pointer(address_of(args, slot, member) + i * slot.row + slot.col, _INT32)[0] if slot.cols > 1 else 0
+    return high == 0 and 0 <= index_at(args, slot, member, i) < slot.rows
+
+
+@device
 def put_index(args: Record, slot: Record, member: int, i: int, value: int) -> None:
     if member < args.call.members:
         pointer(address_of(args, slot, member) + i * slot.row, _INT32)[0] = value

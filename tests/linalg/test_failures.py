@@ -189,10 +189,15 @@ def test_the_form_with_info_never_waits(xp, monkeypatch):
         linalg.inv(a)
 
 
-def test_pivots_out_of_range(xp):
-    factors, b = (identities(3, 2), np.array([[0, 1], [0, 2], [-1, 1]], "int32")), np.ones(2)
+@pytest.mark.parametrize(
+    ("dtype", "too_large", "other"),
+    [("int32", 2, -1), ("int64", 2, -1), ("int64", 2**32 + 1, -(2**32)), ("uint64", 2**32 + 1, 2**63)],
+)
+def test_pivots_out_of_range(xp, dtype, too_large, other):
+    factors, b = (identities(3, 2), np.array([[1, 1], [0, too_large], [other, 1]], dtype)), np.array([1.0, 2.0])
     x, info = on(xp, linalg.lu_solve, factors, b, return_info=True)
     assert info.tolist() == [0, -3, -3]
+    assert x[0].tolist() == [2, 1]
     assert_no_answer(x, [1, 2])
     with pytest.raises(ValueError, match=r"pivot that is out of range; the first is piv\[1\]"):
         on(xp, linalg.lu_solve, factors, b)
