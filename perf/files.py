@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+from batchgemm.drafts import draft_of
 
 from .saved import UnusableFileError
 
@@ -25,12 +26,6 @@ def _writing(path: Path) -> Iterator[None]:
         raise UnusableFileError(path, f"it cannot be written ({error.strerror or error})") from None
 
 
-@contextmanager
-def _draft_of(file: Path) -> Iterator[Path]:
-    with tempfile.TemporaryDirectory(dir=file.parent, prefix=".batchgemm-") as folder:
-        yield Path(folder, file.name)
-
-
 def check_writable(path: Path) -> None:
     """Before a run that may take an hour."""
     with _writing(path):
@@ -39,7 +34,7 @@ def check_writable(path: Path) -> None:
         if path.exists() and not os.access(path, os.W_OK):
             raise UnusableFileError(path, "it is read-only")
         if is_replaceable(path):
-            with _draft_of(path.resolve()) as draft:
+            with draft_of(path.resolve()) as draft:
                 draft.touch()
 
 
@@ -48,7 +43,7 @@ def write(path: Path, data: bytes) -> None:
         if not is_replaceable(path):
             path.write_bytes(data)
             return
-        with _draft_of(file := path.resolve()) as draft:
+        with draft_of(file := path.resolve()) as draft:
             draft.write_bytes(data)
             if file.exists():
                 shutil.copymode(file, draft)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import math
 from abc import ABC, abstractmethod
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
@@ -25,6 +26,11 @@ class Form(NamedTuple):
     alignment: int  # of the first element: a cache line, 16, the item size or 1
     conjugate: bool = False  # PyTorch's lazy flags: the values are not yet what the memory holds
     negative: bool = False
+
+    @property
+    def is_aligned(self) -> bool:
+        """Whether every element lies at a multiple of its size."""
+        return math.gcd(self.alignment, *self.strides) % self.dtype.itemsize == 0
 
 
 class Operand(NamedTuple):

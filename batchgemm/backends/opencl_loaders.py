@@ -9,12 +9,12 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 from batchgemm_kernels.targets import cache
 
+from ..drafts import draft_of
 from .opencl_runtime import LIBRARY, find_cpu_runtime
 
 # Where the ocl-icd of most distributions, of NixOS and of conda looks.
@@ -62,12 +62,11 @@ def _named_in(files: list[Path]) -> list[str]:
 
 def _folder_of(drivers: list[str]) -> Path:
     """It stays in the cache, since child processes inherit its name."""
-    cache.folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-    folder = cache.private_folder() / f"opencl-{hashlib.sha256(repr(sorted(drivers)).encode()).hexdigest()[:16]}"
+    folder = cache.created_folder() / f"opencl-{hashlib.sha256(repr(sorted(drivers)).encode()).hexdigest()[:16]}"
     folder.mkdir(exist_ok=True)
     for index, driver in enumerate(sorted(drivers)):
         if not (file := folder / f"{index}.icd").exists():
-            with tempfile.TemporaryDirectory(dir=folder) as draft:  # another process must not read half a file
-                Path(draft, file.name).write_bytes(os.fsencode(driver) + b"\n")
-                os.replace(Path(draft, file.name), file)
+            with draft_of(file) as draft:  # another process must not read half a file
+                draft.write_bytes(os.fsencode(driver) + b"\n")
+                draft.replace(file)
     return folder

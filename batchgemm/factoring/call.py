@@ -65,8 +65,7 @@ class Bound:
     def is_plain(self) -> bool:
         """Whether a kernel can take it as it is."""
         form = self.operand.form
-        is_aligned = math.gcd(form.alignment, *form.strides) % form.dtype.itemsize == 0
-        return form.dtype == self.dtype and is_aligned and not (form.conjugate or form.negative)
+        return form.dtype == self.dtype and form.is_aligned and not (form.conjugate or form.negative)
 
 
 def _overlap(first: Operand, second: Operand) -> bool:

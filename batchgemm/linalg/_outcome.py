@@ -27,6 +27,11 @@ class Withheld(NamedTuple):
     judge: Judge | None = None
 
 
+def _keep_codes(part: Part, *_: Stack) -> None:
+    """A body whose codes are those of an earlier run."""
+    part.has_info = True
+
+
 class CheckedCall(Call):
     def __init__(
         self, routine: str, arrays: dict[str, Any], check_finite: bool, return_info: bool, **rest: Any
@@ -67,7 +72,7 @@ class CheckedCall(Call):
             elif (waits and not self._is_withheld) or self.peer.kind is NUMPY:  # the host sees if any member failed
                 self.run(body, temporaries, True, self.check_finite)
                 if (codes := download(info)).any():
-                    self.run(partial(self._invalidate, None, keeps_singular), has_info=True)
+                    self.run(partial(self._invalidate, _keep_codes, keeps_singular), has_info=True)
             else:
                 self.run(partial(self._invalidate, body, keeps_singular), temporaries, True, self.check_finite)
         if self.return_info:
@@ -79,12 +84,9 @@ class CheckedCall(Call):
             warnings.warn(message, warning_class(), stacklevel=4)
         return self._delivered(result)
 
-    def _invalidate(self, body: Callable[..., None] | None, keeps_singular: bool, part: Part, *stacks: Stack) -> None:
-        """Overwrite the results of failed members: after the body, or with none by the codes of an earlier run."""
-        if body:
-            body(part, *stacks)
-        else:
-            part.has_info = True
+    def _invalidate(self, body: Callable[..., None], keeps_singular: bool, part: Part, *stacks: Stack) -> None:
+        """Overwrite the results of the members that fail in the body."""
+        body(part, *stacks)
         if part.info and part.has_info:
             results = [stack for stack, each in zip(stacks, self.bound, strict=False) if each.is_result]
             invalidate(results, part.info, keeps_singular)

@@ -82,9 +82,8 @@ def _gemm(
     overwrite_c: int = 0,
 ) -> Any:
     a, b, rest = cast.matrix("a", a), cast.matrix("b", b), cast.update(alpha, beta, c, overwrite_c)
-    if (
-        c is not None and len(rest["c"].shape) == 1 and b.shape[-2 if trans_b else -1] == 1
-    ):  # the result is a vector too
+    gives_vector = c is not None and len(rest["c"].shape) == 1 and b.shape[-2 if trans_b else -1] == 1
+    if gives_vector:
         rest |= {name: rest[name][:, None] for name in ("c", "out") if rest[name] is not None}
         return gemm(a, b, trans_a=trans_a, trans_b=trans_b, **rest)[..., 0]
     return gemm(a, b, trans_a=trans_a, trans_b=trans_b, **rest)

@@ -37,10 +37,6 @@ def _in_words(axes: list[Axis], size: int, alignment: int, has_source: bool) -> 
     return _merged(*zip(first, *slower, strict=True)), SCALARS[f"uint{8 * word}"]
 
 
-def _is_aligned(form: Form) -> bool:
-    return math.gcd(form.alignment, *form.strides) % form.dtype.itemsize == 0
-
-
 @lru_cache(256)
 class _Copy:
     def __init__(self, context: Context, target: Form, source: Form | None) -> None:
@@ -48,7 +44,7 @@ class _Copy:
         axes = _merged(target.shape, given.strides, target.strides)
         reads, writes = SCALARS[given.dtype.name], SCALARS[target.dtype.name]
         negates, conjugates = given.negative != target.negative, given.conjugate != target.conjugate
-        aligned = _is_aligned(given) and _is_aligned(target)
+        aligned = given.is_aligned and target.is_aligned
         if reads == writes and not (negates or conjugates):
             axes, word = _in_words(axes, writes.size, min(given.alignment, target.alignment), source is not None)
             reads, writes, aligned = word, word, True

@@ -5,7 +5,6 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-import tempfile
 import warnings
 from dataclasses import asdict, replace
 from functools import lru_cache
@@ -17,6 +16,7 @@ from batchgemm_kernels.gemm.mma_table import MmaTile
 from batchgemm_kernels.gemm.wide_tile_table import WideTile
 
 from ..backends.base import Device
+from ..drafts import draft_of
 from ..planning.options import Options, Pinned, differences
 from ..planning.problem import Problem
 
@@ -93,9 +93,9 @@ def _decoded(entry: dict[str, Any]) -> Choice:
     return Choice(Options(**options), Pinned(**pinned))
 
 
-def _parsed(text: str) -> tuple[dict[str, Any], dict[tuple[str, str], Choice]]:
+def _parsed(file: Path) -> tuple[dict[str, Any], dict[tuple[str, str], Choice]]:
     try:
-        document = json.loads(text)
+        document = json.loads(file.read_text(encoding="utf-8-sig"))
         if document["format"] > FORMAT:
             raise _NewerError(f"its format {document['format']} is newer than this batchgemm's, {FORMAT}")
         devices = document["devices"].items()
@@ -108,7 +108,7 @@ def _parsed(text: str) -> tuple[dict[str, Any], dict[tuple[str, str], Choice]]:
 def _choices(file: Path, stamp: tuple[int, ...]) -> dict[tuple[str, str], Choice]:
     """Read, and warned about, once for each state of the file."""
     try:
-        return _parsed(file.read_text(encoding="utf-8-sig"))[1]
+        return _parsed(file)[1]
     except (OSError, ValueError) as error:
         warnings.warn(f"batchgemm uses its defaults and not {file}: {error}", RuntimeWarning, stacklevel=1)
         return {}
@@ -117,7 +117,7 @@ def _choices(file: Path, stamp: tuple[int, ...]) -> dict[tuple[str, str], Choice
 def entries(file: Path) -> dict[str, dict[str, dict[str, Any]]]:
     """As they are written, by device and problem. A file that is not there has none, and a damaged one is an error."""
     try:
-        return dict(_parsed(file.read_text(encoding="utf-8-sig"))[0]["devices"])
+        return dict(_parsed(file)[0]["devices"])
     except FileNotFoundError:
         return {}
 
@@ -146,7 +146,7 @@ def tuned_choice(device: Device, problem: Problem, options: Options) -> tuple[Op
 
 def _current(file: Path) -> dict[str, Any]:
     try:
-        return _parsed(file.read_text(encoding="utf-8-sig"))[0]
+        return _parsed(file)[0]
     except _NewerError as error:
         raise RuntimeError(f"batchgemm will not overwrite {file}: {error}. Set BATCHGEMM_TUNING_FILE.") from None
     except ValueError as error:
@@ -177,9 +177,9 @@ def store(winners: dict[tuple[str, str], tuple[Choice, float]]) -> None:
         document = _current(file)
         for (device, key), (choice, speed_up) in winners.items():
             document["devices"].setdefault(device, {})[key] = _encoded(choice) | {"speed-up": round(speed_up, 2)}
-        with tempfile.TemporaryDirectory(dir=file.parent) as folder:
-            with open(new := Path(folder, file.name), "w", encoding="utf-8") as writer:
+        with draft_of(file) as draft:
+            with open(draft, "w", encoding="utf-8") as writer:
                 writer.write(as_text(document))
                 writer.flush()
                 os.fsync(writer.fileno())
-            new.replace(file)
+            draft.replace(file)

@@ -46,7 +46,7 @@ def key(spec: KernelSpec, target: str) -> str:
 
 def read(key: str) -> bytes | None:
     try:
-        path = private_folder() / f"{key}.bin"
+        path = _private_folder() / f"{key}.bin"
         entry = path.read_bytes()
     except OSError:
         return None
@@ -60,8 +60,7 @@ def read(key: str) -> bytes | None:
 
 def write(key: str, binary: bytes) -> None:
     try:
-        folder().mkdir(mode=0o700, parents=True, exist_ok=True)
-        handle, temporary = tempfile.mkstemp(suffix=".tmp", dir=private_folder())
+        handle, temporary = tempfile.mkstemp(suffix=".tmp", dir=created_folder())
         try:
             with open(handle, "wb") as file:
                 file.write(_digest(key, binary) + binary)
@@ -82,7 +81,7 @@ def entries() -> list[tuple[Path, os.stat_result]]:
     """The files in the cache, most recently used first."""
     found = []
     with suppress(OSError):
-        for path in private_folder().iterdir():
+        for path in _private_folder().iterdir():
             with suppress(FileNotFoundError):  # another process evicted it
                 if path.suffix in (".bin", ".tmp"):
                     found.append((path, path.stat()))
@@ -94,11 +93,17 @@ def clear() -> None:
         path.unlink(missing_ok=True)
 
 
+def created_folder() -> Path:
+    """The cache's folder, to write in. It raises `OSError` if that cannot be made, or is not the user's alone."""
+    folder().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return _private_folder()
+
+
 def _digest(key: str, binary: bytes) -> bytes:
     return hashlib.sha256(key.encode() + binary).digest()
 
 
-def private_folder() -> Path:
+def _private_folder() -> Path:
     """Entries are code, so a folder that another user could have filled is never used."""
     path = folder()
     status = path.lstat()

@@ -129,7 +129,6 @@ def test_a_member_that_is_not_finite_touches_no_other(xp, name, count, n):
         if name not in ("slogdet", "expm"):
             unchecked, info = on(xp, routine, *arrays, check_finite=False, return_info=True)
             assert_no_answer(unchecked, [1, 2, 4])
-        if name not in ("slogdet", "expm"):
             with pytest.raises(
                 ValueError, match=rf"3 of 7 matrices are not finite; the first is {'ab'[position]}\[1\]"
             ):
