@@ -18,6 +18,7 @@ from .blas.grouped import grouped_gemm, grouped_plan
 from .blas.rank_updates import her2k, herk, syr2k, syrk
 from .blas.structured import hemm, symm, trmm, trsm
 from .planning.options import Options
+from .planning.specialisation import wait_for_kernels
 
 __all__ = [
     "BFloat16",
@@ -40,6 +41,7 @@ __all__ = [
     "syrk",
     "trmm",
     "trsm",
+    "wait_for_kernels",
 ]
 
 _register_cpu_runtime()

@@ -37,6 +37,7 @@ from batchgemm_kernels.targets.compiler import compiler
 
 from .arrays import read_arrays
 from .arrays.operand import Operand, row_major_strides
+from .backends import with_work_groups
 from .backends.base import MOST_ITEMS, Device
 from .planning.request import scalar_of
 
@@ -70,7 +71,7 @@ _DEFAULT_WAVE = 32
 
 def architecture_of(array: Any) -> str:
     """The `architecture` for fragments that use the matrix engine of an array's device, or else the default one."""
-    own = read_arrays("architecture_of", {"array": array})["array"].context.device.architecture
+    own = with_work_groups(read_arrays("architecture_of", {"array": array})["array"].context).device.architecture
     return own if own in ARCHITECTURES else DEFAULT_ARCHITECTURE
 
 
@@ -101,7 +102,7 @@ def kernel(python: Callable[..., None]) -> Callable[..., None]:
         )
         if not arrays:
             raise TypeError(f"{name} needs an array among its arguments, to know its device")
-        context = next(iter(arrays.values())).context
+        context = with_work_groups(next(iter(arrays.values())).context)
         code, waves = source()
         wave = _sub_group_size(name, waves, context.device)
         group_size = wave if group_size is None else group_size

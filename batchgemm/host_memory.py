@@ -10,6 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from .control_groups import memory_limit
+
 _CHECKED_FROM = 256 << 20  # bytes; the check takes a fraction of a millisecond
 
 
@@ -17,23 +19,11 @@ def _kilobytes(file: str, *names: str) -> int:
     return sum(map(int, re.findall(rf"^(?:{'|'.join(names)}):\s+(\d+) kB", Path(file).read_text(), re.MULTILINE))) << 10
 
 
-def _group_limits() -> list[int]:
-    """Those of the process's control group and its parents, as a container or a batch system sets them."""
-    limits = []
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
-        _, controllers, path = line.split(":", 2)
-        root, name = ("memory", "memory.limit_in_bytes") if "memory" in controllers else ("", "memory.max")
-        for group in (Path(path), *Path(path).parents) if root or not controllers else ():
-            with suppress(OSError, ValueError):
-                limits.append(int(Path(f"/sys/fs/cgroup/{root}/{group}", name).read_text()))
-    return limits
-
-
 def room() -> float:
     """The most bytes that this process could still get, if no other used any."""
     try:
         memory, swap = (_kilobytes("/proc/meminfo", name) for name in ("MemTotal", "SwapTotal"))
-        return min([memory, *_group_limits()]) + swap - _kilobytes("/proc/self/status", "RssAnon", "VmSwap")
+        return min(memory, memory_limit()) + swap - _kilobytes("/proc/self/status", "RssAnon", "VmSwap")
     except (OSError, ValueError):
         return math.inf
 

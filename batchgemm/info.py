@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from batchgemm_kernels.architectures import ARCHITECTURES
-from batchgemm_kernels.gemm.cpu_table import vector_unit
 from batchgemm_kernels.mma.ops import ops_of
 
 from .backends.base import Device
@@ -23,7 +22,7 @@ def _kernels_of(device: Device) -> Iterator[tuple[str, str]]:
     """Which kernels the device gets, each with how far the project has tried them."""
     family = ARCHITECTURES.get(device.architecture)
     if device.kind == "cpu":
-        unit = vector_unit(device.vector_size).name
+        unit = device.vector_unit.name
         yield f"CPU kernels with {unit} vectors", _CPU_EVIDENCE[unit]
         if family:
             yield 'AMX kernels, only with Options(engine="matrix")', family.evidence

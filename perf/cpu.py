@@ -11,7 +11,7 @@ from typing import Any
 import dpnp
 import numpy as np
 
-from batchgemm.backends.sycl import host_context
+from batchgemm.backends.sycl import cpu_context
 
 from . import cpu_overheads, libxsmm
 from .cpu_peers import contenders
@@ -40,7 +40,7 @@ def _await_idle_threads() -> None:
 
 class CpuMachine(DpnpPlace):
     def __init__(self) -> None:
-        self.device = host_context().device
+        self.device = cpu_context().device
         super().__init__(self.device.id)
         self.title = f"{self.device}, {self.device.compute_units} threads"
         self.working_set = max(_LEAST_WORKING_SET, 2 * self.device.last_cache_size)

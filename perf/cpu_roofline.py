@@ -22,7 +22,10 @@ class Roofline:
         arrays = [dpnp.ones(working_set // 12, dtype="float32", device=device) for _ in range(3)]
         a, b, out = (KINDS[dpnp.ndarray].read(array) for array in arrays)
         context, self._operands = a.context, (out, a, b)
-        self._groups, vector_size = _GROUPS_PER_CORE * context.device.compute_units, context.device.vector_size
+        self._groups, vector_size = (
+            _GROUPS_PER_CORE * context.device.compute_units,
+            context.device.vector_unit.vector_size,
+        )
         share = arrays[0].nbytes // self._groups // 64 * 64
         self._bytes = 3 * share * self._groups
         self._flops = 2 * FMA_CHAINS * _ROUNDS * self._groups * vector_size // 4
@@ -37,7 +40,7 @@ class Roofline:
     def _probe(self, name: str, record: tuple[int, ...]) -> Callable[[], None]:
         out = self._operands[0]
         fixed = (("streams", record.streams),) if isinstance(record, Triad) else ()
-        spec = KernelSpec(f".probes:{name}", (out.context.device.vector_size,), type(record), fixed=fixed)
+        spec = KernelSpec(f".probes:{name}", (out.context.device.vector_unit.vector_size,), type(record), fixed=fixed)
         kernel = out.context.load(spec)
 
         def run() -> None:

@@ -1,14 +1,13 @@
-"""NumPy arrays, which the SYCL CPU device reads and writes in place."""
+"""NumPy arrays, which the host's kernels read and write in place."""
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from ..backends.base import Context
-from ..backends.opencl_runtime import fork_guard, no_cpu_device_advice
+from ..backends import context_named
+from ..backends.base import HOST_ID, Context
 from .operand import ArrayKind, Form, NeedsConvertingError, Operand, alignment, new_operand
 
 
@@ -21,22 +20,18 @@ def foreign_byte_order(dtype: np.dtype[Any]) -> NeedsConvertingError:
 class NumpyArrays(ArrayKind):
     name = "a NumPy array"
 
-    @cached_property
-    def _context(self) -> Context:
-        try:
-            from ..backends import sycl
-        except ImportError as error:
-            raise RuntimeError(f"NumPy arrays run on the SYCL CPU device. {no_cpu_device_advice()}") from error
+    _context: Context | None = None
 
-        return sycl.host_context()
+    def _host(self) -> Context:
+        self._context = context_named(HOST_ID)
+        return self._context
 
     def read(self, array: Any) -> Operand:
-        fork_guard.check()
         address, dtype = array.ctypes.data, array.dtype
         if not dtype.isnative:
             raise foreign_byte_order(dtype)
         form = Form(array.shape, array.strides, dtype, alignment(address, dtype.itemsize))
-        return new_operand((array, address, form, array.nbytes, self, self._context, None))
+        return new_operand((array, address, form, array.nbytes, self, self._context or self._host(), None))
 
     def is_writable(self, array: Any) -> bool:
         return bool(array.flags.writeable)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
+from batchgemm_kernels.gemm.cpu_table import VECTOR_UNITS, VectorUnit
 from batchgemm_kernels.spec import KernelSpec
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 Bytes = np.ndarray[Any, Any]
 MOST_ITEMS = 2**31 - 1  # of a launch: SYCL may hold an id in an int
+HOST_ID = "cpu"  # dpnp and PyTorch take it for their CPU too
 NOWHERE = "nowhere"  # the kind of the device that outlines are on
 
 
@@ -29,13 +31,13 @@ class Device:
     """A device that batchgemm can run on. `name`, `id`, `kind` and `has_float64` are public."""
 
     name: str
-    id: str  # for SYCL, the filter string that dpnp's `device=` takes; else "cuda:0", "hip:0" and so on
+    id: str  # for SYCL, the filter string that dpnp's `device=` takes; else "cpu", "cuda:0", "hip:0" and so on
     kind: str  # "cpu", "gpu" or "accelerator"
     has_float64: bool
     compute_units: int = field(repr=False)
     max_group_size: int = field(repr=False)
     local_memory_size: int = field(repr=False)
-    vector_size: int = field(default=0, repr=False)  # bytes; this and the cache sizes are a CPU's
+    vector_unit: VectorUnit = field(default=VECTOR_UNITS[0], repr=False, hash=False)  # this and the caches are a CPU's
     core_cache_size: int = field(default=0, repr=False)
     last_cache_size: int = field(default=0, repr=False)
     architecture: str = field(default="", repr=False)  # whose matrix instructions it has, if any
@@ -67,6 +69,7 @@ class Context(Protocol):
     device: Device
     own_queue: Any  # an `Operand.queue` for work on our own memory
     thread_queue: Any  # one that is the calling thread's alone
+    builds_slowly: bool  # whether its driver has work of its own to do on a binary, in `prepare`
 
     def allocate(self, size: int) -> Memory: ...
 
@@ -75,6 +78,12 @@ class Context(Protocol):
 
     def finish(self, queue: Any) -> None:
         """Wait for the work on an `Operand.queue`."""
+
+    def is_prepared(self, spec: KernelSpec) -> bool:
+        """Whether `load` would be quick."""
+
+    def prepare(self, spec: KernelSpec) -> object:
+        """The slow part of `load`. Any thread may do it, while others launch."""
 
     def load(self, spec: KernelSpec) -> Any:
         """The kernel, compiled if need be, ready for `launch`."""

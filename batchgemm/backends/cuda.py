@@ -99,6 +99,7 @@ class _Memory:
 class CudaContext:
     own_queue = staticmethod(legacy_stream)
     thread_queue = staticmethod(lambda: THREAD_STREAM)
+    builds_slowly = True
 
     def __init__(self, ordinal: int) -> None:
         self.device = _describe(ordinal)
@@ -112,6 +113,7 @@ class CudaContext:
         )
         # A module is never unloaded, since a captured graph may still name its kernel.
         self._kernels: dict[KernelSpec, tuple[c_void_p, int]] = {}
+        self._cubins: dict[KernelSpec, bytes] = {}  # until they are loaded
         self._lock = threading.Lock()
 
     @contextmanager
@@ -134,21 +136,30 @@ class CudaContext:
             handle = driver.ask("cuMemHostAlloc", c_void_p, ctypes.c_size_t(size), 0)
         return owned_bytes(handle.value, size, lambda: self.call("cuMemFreeHost", handle))
 
-    def _cubin(self, spec: KernelSpec) -> bytes:
+    def is_prepared(self, spec: KernelSpec) -> bool:
+        return spec in self._kernels or spec in self._cubins or disk.read(disk.key(spec, self._assembler)) is not None
+
+    def prepare(self, spec: KernelSpec) -> bytes:
+        """Its cubin. Loading that is left to a calling thread, which knows that it is capturing no graph."""
         key = disk.key(spec, self._assembler)
-        if (cubin := disk.read(key)) is None:
-            cubin = driver.assemble(compiler.binary(spec, self.device.target))
+        if (cubin := self._cubins.get(spec) or disk.read(key)) is None:
+            ptx = compiler.binary(spec, self.device.target)
+            with self.current():
+                cubin = self._cubins[spec] = driver.assemble(ptx)
             if not spec.is_users:
                 disk.write(key, cubin)
         return cubin
 
     def load(self, spec: KernelSpec) -> tuple[c_void_p, int]:
+        if kernel := self._kernels.get(spec):  # it waits for no other's compile
+            return kernel
         with self._lock, self.current():
             if spec not in self._kernels:
-                module = driver.ask("cuModuleLoadData", c_void_p, self._cubin(spec))
+                module = driver.ask("cuModuleLoadData", c_void_p, self.prepare(spec))
                 function = driver.ask("cuModuleGetFunction", c_void_p, module, ENTRY_POINT.encode())
                 driver.call("cuFuncSetAttribute", function, driver.MAX_DYNAMIC_SHARED_SIZE, spec.local_size)
                 self._kernels[spec] = function, spec.local_size
+                self._cubins.pop(spec, None)
             return self._kernels[spec]
 
     def launch(self, kernel: Any, groups: int, group_size: int, record: bytes, operands: Sequence[Operand]) -> None:

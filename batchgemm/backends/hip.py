@@ -87,6 +87,7 @@ class _Memory:
 
 
 class HipContext:
+    builds_slowly = False
     own_queue = staticmethod(null_stream)
     thread_queue = staticmethod(lambda: _THREAD_STREAM)
 
@@ -122,10 +123,18 @@ class HipContext:
             handle = runtime.ask("hipHostMalloc", c_void_p, c_size_t(size), 0)
         return owned_bytes(handle.value, size, lambda: self.call("hipHostFree", handle))
 
+    def is_prepared(self, spec: KernelSpec) -> bool:
+        return spec in self._kernels or compiler.has(spec, self.device.target)
+
+    def prepare(self, spec: KernelSpec) -> bytes:
+        return compiler.binary(spec, self.device.target)
+
     def load(self, spec: KernelSpec) -> c_void_p:
+        if loaded := self._kernels.get(spec):  # it waits for no other's compile
+            return loaded[0]
         with self._lock, self.current():
             if spec not in self._kernels:
-                image = compiler.binary(spec, self.device.target)
+                image = self.prepare(spec)
                 module = runtime.ask("hipModuleLoadData", c_void_p, image)
                 self._kernels[spec] = runtime.ask("hipModuleGetFunction", c_void_p, module, ENTRY_POINT.encode()), image
             return self._kernels[spec][0]

@@ -28,7 +28,7 @@ def find_cpu_runtime() -> Path | None:
 
 def no_cpu_device_advice() -> str:
     if platform.machine() != "x86_64":
-        return 'Intel builds it only for x86-64. Use arrays on a GPU, or device="gpu".'
+        return "Intel builds it only for x86-64."
     if importlib.util.find_spec("dpctl") is None:
         return "That needs dpctl, which is not installed: install batchgemm with its dependencies."
     if find_cpu_runtime() is None:
@@ -72,7 +72,7 @@ class _ForkGuard:
     def check(self) -> None:
         if self._broken:
             raise RuntimeError(
-                "batchgemm cannot run in a process that was forked after SYCL had started. "
+                "batchgemm cannot use SYCL in a process that was forked after SYCL had started. "
                 'Use multiprocessing.get_context("spawn") or "forkserver".'
             )
 

@@ -16,7 +16,8 @@ class PluginContext:
 
     def __init__(self, native: Context) -> None:
         self._native, self.device, self.load, self.allocate = native, native.device, native.load, native.allocate
-        self.pinned = native.pinned
+        self.pinned, self.builds_slowly = native.pinned, native.builds_slowly
+        self.is_prepared, self.prepare = native.is_prepared, native.prepare
 
     def finish(self, queue: Any) -> None:
         if queue is not None:

@@ -7,26 +7,27 @@ import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 
 import dpctl
 import dpctl.memory
-import dpctl.program
 import numpy as np
 from dpctl.utils import SequentialOrderManager
 
 from batchgemm_kernels.architectures import INTEL_BUILD_OPTIONS, intel_architecture
+from batchgemm_kernels.gemm.cpu_table import unit_of_size
 from batchgemm_kernels.spec import ENTRY_POINT, KernelSpec
 from batchgemm_kernels.targets.compiler import compiler
 
 from . import cuda, hip
 from .base import Bytes, Context, Device, RefusedError
 from .first_calls import intel_device_id, set_up_ordering
+from .host_cpu import cache_sizes
 from .in_flight import InFlight
 from .opencl_runtime import fork_guard, no_cpu_device_advice
 from .plugin import PluginContext
+from .sycl_programs import built_program
 from .waiting import turn_to_wait
 
 if TYPE_CHECKING:
@@ -57,9 +58,9 @@ def _describe(device: dpctl.SyclDevice) -> Device:
         compute_units=device.max_compute_units,
         max_group_size=device.max_work_group_size,
         local_memory_size=device.local_mem_size,
-        vector_size=4 * device.native_vector_width_float,
+        vector_unit=unit_of_size(4 * device.native_vector_width_float),
         core_cache_size=device.global_mem_cache_size,
-        last_cache_size=_last_cache_size() if device.is_cpu else device.global_mem_cache_size,
+        last_cache_size=cache_sizes()[1] if device.is_cpu else device.global_mem_cache_size,
         architecture=architecture,
         sub_group_sizes=tuple(sorted(device.sub_group_sizes)),
         target=architecture or ("spirv-cpu" if device.is_cpu else "spirv"),
@@ -78,14 +79,6 @@ def _architecture(device: dpctl.SyclDevice) -> str:
 
 def _build_options(device: dpctl.SyclDevice) -> str:
     return INTEL_BUILD_OPTIONS[device.backend.name] if device.is_gpu and "Intel" in device.vendor else ""
-
-
-def _last_cache_size() -> int:
-    """SYCL reports only a CPU's second level."""
-    with suppress(OSError, ValueError):
-        files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
-        return max(int(file.read_text().strip().removesuffix("K")) for file in files) << 10
-    return 32 << 20
 
 
 class _Memory:
@@ -116,6 +109,7 @@ class _Memory:
 
 class SyclContext:
     own_queue = thread_queue = None  # as for host memory, a launch waits; other threads overtake it
+    builds_slowly = True
 
     def __init__(self, queue: dpctl.SyclQueue) -> None:
         self.device = _describe(queue.sycl_device)
@@ -126,20 +120,27 @@ class SyclContext:
         self.queue = dpctl.get_device_cached_queue(place) if self.device.kind == "cpu" else dpctl.SyclQueue(*place)
         self._turn = turn_to_wait(queue)
         # dpctl never frees the driver's copy of a kernel, so dropping one and building it again would only add to that.
-        self.load = cache(self._build_in_turn)  # a loaded kernel waits for no other's build
-        self._built, self._building = cache(self._build), threading.Lock()
+        self._kernels: dict[KernelSpec, Any] = {}
+        self._building: dict[KernelSpec, threading.Lock] = {}
         set_up_ordering(self.queue)
 
-    def _build_in_turn(self, spec: KernelSpec) -> Any:
-        with self._building:  # threads that start together build it once
-            return self._built(spec)
+    def is_prepared(self, spec: KernelSpec) -> bool:
+        return spec in self._kernels
+
+    def load(self, spec: KernelSpec) -> Any:
+        if spec not in self._kernels:
+            with self._building.setdefault(spec, threading.Lock()):  # threads that start together build it once
+                if spec not in self._kernels:
+                    self._kernels[spec] = self._build(spec)
+        return self._kernels[spec]
+
+    prepare = load
 
     def _build(self, spec: KernelSpec) -> Any:
         binary, options = compiler.binary(spec, self.device.target), _build_options(self.queue.sycl_device)
-        try:
-            return dpctl.program.create_program_from_spirv(self.queue, binary, options).get_sycl_kernel(ENTRY_POINT)
-        except dpctl.program.SyclProgramCompilationError:
-            raise RefusedError(f"the driver of {self.device} could not build {spec.source}") from None
+        if (program := built_program(self.queue, binary, options)) is None:
+            raise RefusedError(f"the driver of {self.device} could not build {spec.source}")
+        return program.get_sycl_kernel(ENTRY_POINT)
 
     def allocate(self, size: int) -> _Memory:
         return _Memory(self.queue, size)
@@ -208,11 +209,11 @@ def _new_context(queue: dpctl.SyclQueue) -> Context:
 
 
 @cache
-def host_context() -> Context:
+def cpu_context() -> Context:
     """The CPU device, whose kernels can reach any memory of this process."""
     found = dpctl.get_devices(backend="opencl", device_type="cpu")
     if not found:
-        raise RuntimeError(f"NumPy arrays run on the SYCL CPU device, and there is none. {no_cpu_device_advice()}")
+        raise RuntimeError(f"this kernel needs the SYCL CPU device, and there is none. {no_cpu_device_advice()}")
     return context_of(dpctl.SyclQueue(found[0]))
 
 

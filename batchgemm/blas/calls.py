@@ -155,7 +155,7 @@ def _with_line_sums(
     )
     fusion = execution.request.fusion
     with_sums = execution_for(execution.request._replace(fusion=fusion._replace(sides=fusion.sides + forms)))
-    if execution.is_final:
+    if execution.is_planned:
         with_sums.specialise()
     return with_sums, sides
 

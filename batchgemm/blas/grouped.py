@@ -9,7 +9,7 @@ import numpy as np
 
 from ..arrays import host_array, may_be_copied, read_operands, uploaded
 from ..arrays.numpy_arrays import NUMPY
-from ..planning.execution import Execution, execution_for
+from ..planning.execution import Execution, context_for, execution_for
 from ..planning.explanation import explained
 from ..planning.factors import Number, factor_bits
 from ..planning.grouped import table_launches
@@ -189,7 +189,7 @@ def _bind_lists(routine: str, given: dict[str, Any], settings: Settings) -> Boun
             if not operand.kind.begin_writing(operand.array):
                 raise ValueError(f"{routine}: out[{index}] is read-only")
         refuse_overlaps(routine, lists, ["a", "b"] * (alpha != 0) + ["c"] * (beta != 0))
-    launches = table_launches(routine, request.context, columns, template.problem, options)
+    launches = table_launches(routine, context_for(request.context, options), columns, template.problem, options)
     results, factors = [operand.array for operand in lists["out"]], _factor_bits(template, alpha, beta)
     # One operand for each queue stands for all of its arrays, and holds them and the tables.
     on_queues = {operand.queue: operand for name in ("out", "a", "b", "c") for operand in lists.get(name, ())}

@@ -6,7 +6,6 @@ import math
 from typing import NamedTuple
 
 from batchgemm_kernels.factor.arguments import Area, Areas, Team
-from batchgemm_kernels.gemm.cpu_table import vector_unit
 from batchgemm_kernels.pool_layout import WORKSPACE_SIZE
 from batchgemm_kernels.scalars import CACHE_LINE, Scalar
 
@@ -88,7 +87,7 @@ def _laid_out(needs: Needs, scalar: Scalar, lanes: int, padded_from: int, team_s
 
 
 def _on_a_cpu(kernel: str, needs: Needs, scalar: Scalar, device: Device) -> Geometry:
-    unit, side = vector_unit(device.vector_size), max(needs.a[:2])
+    unit, side = device.vector_unit, max(needs.a[:2])
     lanes = unit.vector_size // scalar.real.size
     if _laid_out(needs, scalar, lanes, _PADDED_FROM).size > _MOST_LANES_SIZE:
         lanes = 1

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -16,8 +15,9 @@ from batchgemm_kernels.targets.compiler import CompileError
 
 from ..arrays.operand import Operand
 from ..backends.base import MOST_ITEMS, Context, Device, RefusedError
-from ..planning.execution import is_hot
+from ..planning.cpu import LEAST_GROUP_CYCLES
 from ..planning.launch import ceil_div, power_of_two
+from ..planning.specialisation import Specialisation, specialisation_of
 from .geometry import Geometry, Needs, direct_geometry, geometry_for
 
 MOST_WORKSPACE = 256 << 20  # bytes, unless one group needs more
@@ -101,7 +101,8 @@ class Step:
         self._rest = b"".join(struct.pack("<q", word) for word in words(self._record[2:]))
         depth = min(slots.a.rows, slots.a.cols) * (1 if kernel in ("solve", "qr") else 10) if needs else 0
         self._cycles = scalars[0].parts * elements * (8 + depth / 4)
-        self._calls, self._spent, self._is_final = 0, 0.0, not needs
+        self._is_final = not needs
+        self._specialisation: Specialisation | None = None
         self._loaded: Any = None
 
     def spec(self, is_own: bool) -> KernelSpec:
@@ -114,13 +115,13 @@ class Step:
 
     def _warm(self, members: int) -> None:
         """As for a product, a shape gets a kernel of its own once it has proved worth a compile."""
-        self._calls, self._spent = self._calls + 1, self._spent + members * self._cycles
-        if is_hot(self._device, self._calls, self._spent):
+        own = self._specialisation = self._specialisation or specialisation_of(self._context, (self.spec(True),))
+        if own.is_due(members * self._cycles, lambda: (self.spec(is_own=False),)):
             try:
-                self._loaded = self._context.load(self.spec(is_own=True))
+                self._loaded, self._is_final = self._context.load(self.spec(is_own=True)), True
             except (CompileError, RefusedError) as error:
-                warnings.warn(f"this shape keeps its general kernel: {error}", RuntimeWarning, stacklevel=1)
-            self._is_final = True
+                own.give_up(error)
+        self._is_final |= own.has_failed
 
     def groups(self, members: int) -> tuple[int, int]:
         """How many there are, and the units of each."""
@@ -130,6 +131,8 @@ class Step:
             most = device.compute_units * _GROUPS_PER_UNIT[geometry.home]
         if geometry.home == "global" and geometry.areas.size:
             most = max(min(most, MOST_WORKSPACE // (geometry.areas.size * geometry.team.teams)), 1)
+        if device.kind == "cpu":
+            most = max(min(most, int(members * self._cycles / LEAST_GROUP_CYCLES)), 1)
         each = ceil_div(units, most)
         return ceil_div(units, each), each
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..arrays import is_on_host, read_arrays
 from ..backends import context_named, devices
-from ..backends.base import Context, Device
+from ..backends.base import HOST_ID, Context, Device
 
 IN_PLACE = ("cpu",)  # kinds of device that read host memory themselves
 
@@ -21,6 +21,8 @@ def checked_name(routine: str, device: Any) -> str | None:
 @lru_cache(64)
 def context_for(routine: str, name: str, turn: int = 0) -> Context:
     """Workers that ask for a kind of device take those of that kind in `turn`."""
+    if name == HOST_ID:  # without starting any driver
+        return context_named(name)
     found = devices()
     if not (matches := [device for device in found if name in (device.id, device.kind)]):
         known = ", ".join(f"{device.id} ({device.kind})" for device in found) or "none"
@@ -40,7 +42,8 @@ def needs_streaming(routine: str, arrays: dict[str, Any], context: Context) -> b
     """An array that is not on the host must be on that device already."""
     elsewhere = {name: array for name, array in arrays.items() if not is_on_host(array)}
     for name, operand in read_arrays(routine, elsewhere).items():
-        if operand.context.device.id != context.device.id:
+        own, wanted = operand.context.device, context.device
+        if own.id != wanted.id and not own.kind == wanted.kind == "cpu":
             raise ValueError(
                 f"{routine}: device= moves only NumPy arrays, but {name} is {operand.kind.name} "
                 f"on {operand.context.device}, not on {context.device}"

@@ -23,7 +23,6 @@ from batchgemm_kernels.gemm.cpu_table import (
     PACKED_A_SIZE,
     PACKED_B_SIZE,
     PARTIAL_SUMS_SIZE,
-    vector_unit,
 )
 from batchgemm_kernels.gemm.extras import Extras
 
@@ -36,14 +35,14 @@ from .options import Options, Pinned, UnworkableError
 from .problem import Layout, Problem
 
 _GROUPS_PER_CORE = 8
-_LEAST_GROUP_CYCLES = 40_000  # waking another thread for less does not pay
+LEAST_GROUP_CYCLES = 40_000  # waking another thread for less does not pay
 _FIRST_CACHE_SIZE = 32 << 10
 _MOST_LANES = 16  # of a SPIR-V vector
 
 
 def member_cycles(problem: Problem, device: Device) -> float:
     """A rough time for one member on one core."""
-    lanes = vector_unit(device.vector_size).vector_size // problem.types.accumulator.real.size
+    lanes = device.vector_unit.vector_size // problem.types.accumulator.real.size
     return max(problem.member_flops / (4 * lanes), problem.member_bytes / 5) + 10
 
 
@@ -53,7 +52,7 @@ def cpu_launch(problem: Problem, device: Device, specialise: bool, options: Opti
             "a CPU's own kernels have one work-item in a group, so they take no sync and no other work_group. "
             'kernel="wide_tile" does.'
         )
-    length = vector_unit(device.vector_size).vector_size // problem.types.accumulator.size
+    length = device.vector_unit.vector_size // problem.types.accumulator.size
     length = min(length, _MOST_LANES // problem.types.out.parts)  # matmul may cast real sums to a complex out
     choices, lead = (problem, problem.transposed()), LEAST_LEAD if options.prefetch is None else options.prefetch << 10
     for each in sorted(choices, key=lambda choice: choice.n):
@@ -92,7 +91,7 @@ def _tile_cycles(problem: Problem, length: int) -> float:
 
 
 def _most_groups(problem: Problem, device: Device) -> int:
-    worthwhile = int(problem.members * member_cycles(problem, device) / _LEAST_GROUP_CYCLES)
+    worthwhile = int(problem.members * member_cycles(problem, device) / LEAST_GROUP_CYCLES)
     return max(1, min(worthwhile, _GROUPS_PER_CORE * device.compute_units))
 
 
@@ -104,7 +103,7 @@ def _pieces_wanted(problem: Problem, device: Device) -> int:
     """Into how many units a member should be cut, so that a small batch keeps every core busy."""
     if problem.extras.partial or problem.extras.table:
         return 1
-    worthwhile = int(member_cycles(problem, device) / _LEAST_GROUP_CYCLES)
+    worthwhile = int(member_cycles(problem, device) / LEAST_GROUP_CYCLES)
     return max(1, min(worthwhile, ceil_div(2 * device.compute_units, problem.members)))
 
 
@@ -229,7 +228,7 @@ def _can_stream(problem: Problem, tile: VectorTile, length: int) -> bool:
 
 
 def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool, lead: int, pinned: Pinned) -> Launch:
-    unit, scalar = vector_unit(device.vector_size), problem.types.accumulator
+    unit, scalar = device.vector_unit, problem.types.accumulator
     m, n, k, depth = problem.m, problem.n, problem.k, pinned.depth or _slice_depth(problem)
     tile = unit.complex if scalar.is_complex else unit.real
     if specialise:

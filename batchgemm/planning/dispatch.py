@@ -19,7 +19,7 @@ from .choice import choose_launch
 from .launch import Launch, ceil_div, round_up
 from .long_sums import carry_interval
 from .options import Options, Pinned, UnworkableError, parts_inside
-from .policy import Policy, choose_policy
+from .policy import CPU_PIECES, Policy, choose_policy
 from .problem import Problem
 
 _REDUCE_ITEMS, _MOST_REDUCE_LANES, _SLOTS_PER_LANE = 256, 32, 8
@@ -74,10 +74,11 @@ def _even_share(problem: Problem, partial: Launch, pieces: int) -> int:
 
 def _streamed(partial: Launch, whole: Launch, device: Device) -> Split:
     """Whole waves of tiles go as they are. Every group gets an equal share of the others' K."""
-    tiles, groups = partial.units, device.compute_units * partial.resident
+    units = CPU_PIECES if device.kind == "cpu" else device.compute_units
+    tiles, groups = partial.units, units * partial.resident
     is_alike = (whole.record.blocks, whole.members) == (partial.record.blocks, partial.members)
-    wave = groups if tiles > groups else device.compute_units
-    first = (tiles - 1) // wave * wave if is_alike else 0
+    wave = groups if tiles > groups else units
+    first = (tiles - 1) // wave * wave if is_alike and whole.group_size > 1 else 0  # a CPU's blocks follow its threads
     # A share starts at a whole slice, and at a multiple of 16 elements, which keeps the operands' alignment.
     unit = partial.depth if partial.problem.terms else math.lcm(partial.depth, 16)
     span = round_up(max(partial.record.product.k, 1), unit)

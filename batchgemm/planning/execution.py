@@ -14,7 +14,8 @@ from batchgemm_kernels.targets.compiler import CompileError
 
 from ..arrays.operand import CACHE_LINE, Form, Operand, alignment, dense_form, dtype_named, new_operand
 from ..arrays.overlap import may_overlap, span
-from ..backends.base import NOWHERE, Device, RefusedError
+from ..backends import with_work_groups
+from ..backends.base import NOWHERE, Context, RefusedError
 from ..host_memory import can_hold
 from ..tuning.table import tuned_choice
 from .choice import check_options
@@ -23,22 +24,20 @@ from .dispatch import Recipe, make_recipe
 from .driver import Loaded
 from .factors import Number, factor_bits
 from .launch import Launch
-from .options import Options, Pinned, UnworkableError, differences
+from .options import Options, Pinned, UnworkableError, differences, needs_work_groups
 from .problem import make_problem
 from .request import Request, resolve_shapes, resolve_types
+from .specialisation import Specialisation, Specs, specialisation_of
 from .trust import load_trusted, rejected_ops
 
-# A shape gets a kernel of its own once it has recurred and would have kept one CPU core busy this long.
-# It gets one at once if a single call is huge.
-HOT_CALLS, HOT_CYCLES, HUGE_CYCLES = 3, 3e7, {"cpu": 3e10, "gpu": 3e12}
 _NO_MEMORY_IS_THIS_LARGE = 1 << 56
 _FOR_OWN_KERNELS = {"work_group", "prefetch", "access"}  # options that a general kernel would ignore
 NO_SIDES: Mapping[str, Any] = MappingProxyType({})
 
 
-def is_hot(device: Device, calls: int, cycles: float) -> bool:
-    """Whether a shape that has come so often, and cost so much in all, is worth a compile."""
-    return cycles >= HUGE_CYCLES.get(device.kind, math.inf) or (calls >= HOT_CALLS and cycles >= HOT_CYCLES)
+def context_for(context: Context, options: Options) -> Context:
+    """The one that runs a product on this context's memory."""
+    return with_work_groups(context) if needs_work_groups(options) else context
 
 
 def new_array(routine: str, form: Form, size: int, peers: list[Operand], is_result: bool = True) -> tuple[Any, int]:
@@ -62,7 +61,7 @@ class Execution:
         self.problem = make_problem(request, self.shapes, types)
         self._new_form = dense_form(self.shapes.result, self.dtype)
         self._new_size = math.prod(self.shapes.result) * self.dtype.itemsize
-        check_options(request, self.problem)
+        check_options(request._replace(context=self.context), self.problem)
         self.is_empty = 0 in self.shapes.result or request.context.device.kind == NOWHERE  # nothing runs
         self._is_one_launch = len(self.problem.batch) <= BATCH_AXES
         self._offsets = list(self.problem.launch_offsets()) if self._is_one_launch else None
@@ -74,8 +73,8 @@ class Execution:
             self._take_tuned_choice()
         if request.options and not self.is_empty:
             self.recipe(False)  # refuses options that cannot work
-        self.is_final = self.is_empty
-        self._calls = 0
+        self.is_final, self.is_planned = self.is_empty, False
+        self._specialisation: Specialisation | None = None
         self._factors: tuple[Number | None, Number | None, bytes] = None, None, b""
         self._cycles = math.prod(self.shapes.batch) * member_cycles(self.problem, request.context.device)
         # Lazy negations go into the factors. A lazy out can only be filled by its own library.
@@ -91,18 +90,22 @@ class Execution:
                     low, high = span(form)
                     self._hazards.append((key, out_low - high, out_high - low))
 
+    @property
+    def context(self) -> Context:
+        return context_for(self.request.context, self.options)
+
     def _take_tuned_choice(self) -> None:
         device, defaults = self.request.context.device, (self.options, self._pinned)
         if choice := tuned_choice(device, self.problem, self.options):
             self.options, self._pinned, self.tuned_in = choice
             try:
                 self.recipe(False), self.recipe(True)
-            except ValueError as error:
+            except (ValueError, RuntimeError) as error:  # the second if it needs a SYCL device that is not there
                 warnings.warn(f"batchgemm ignores an entry of {self.tuned_in}: {error}", RuntimeWarning, stacklevel=1)
                 (self.options, self._pinned), self.tuned_in, self._recipes = defaults, "", {}
 
     def recipe(self, specialise: bool) -> Recipe:
-        device = self.request.context.device
+        device = self.context.device
         key = specialise or self._needs_own_kernel, rejected_ops(device)
         if key not in self._recipes:
             pinned = Pinned() if key[1] and self._may_fall_back else self._pinned  # a tuned row may need a rejected op
@@ -115,13 +118,14 @@ class Execution:
     def launch(self, specialise: bool) -> Launch:
         return self.recipe(specialise).main
 
-    def specialise(self, may_change_op: bool = True) -> None:
-        if not self.is_final:
-            self._load(True, may_change_op)
-            self.is_final = True
+    def specialise(self) -> None:
+        """Wait for the shape's own kernels. So will the executions that stand in for this one."""
+        if not (self.is_planned or self.is_empty):
+            self._load(True)
+        self.is_final = self.is_planned = True
 
     def _load(self, specialise: bool, may_change_op: bool = True) -> Loaded:
-        context = self.request.context
+        context = self.context
 
         def load() -> Loaded:
             return Loaded(self.request.routine, self.recipe(specialise), context)
@@ -134,20 +138,20 @@ class Execution:
             self._loaded = loaded
         return loaded
 
+    def _specs(self, specialise: bool) -> Specs:
+        return tuple([launch.spec for launch in self.recipe(specialise).launches])
+
     def _warm(self) -> None:
-        self._calls += 1
-        if is_hot(self.request.context.device, self._calls, self._calls * self._cycles):
+        own = self._specialisation = self._specialisation or specialisation_of(self.context, self._specs(True))
+        if own.is_due(self._cycles, lambda: self._specs(False)):
             try:
-                if (
-                    self._loaded is None or self._loaded.recipe.main.op == self.launch(True).op
-                ):  # another op has other bits
-                    self.specialise(may_change_op=self._loaded is None)
+                # Another op has other bits.
+                if self._loaded is None or self._loaded.recipe.main.op == self.launch(True).op:
+                    self._load(True, may_change_op=self._loaded is None)
                 self.is_final = True
             except (CompileError, RefusedError) as error:
-                if self._loaded is None:
-                    raise
-                self.is_final = True
-                warnings.warn(f"this shape keeps its general kernel: {error}", RuntimeWarning, stacklevel=1)
+                own.give_up(error)
+        self.is_final |= own.has_failed
 
     def needs_temporary(self, operands: list[Any], sides: Mapping[str, Operand]) -> bool:
         """Whether `out` cannot be written directly, above all if that could change an input before it is read."""
@@ -169,7 +173,7 @@ class Execution:
         if address % CACHE_LINE or self.request.out is not None:  # it is not the out that was planned for
             form = form._replace(alignment=alignment(address, form.dtype.itemsize))
             execution = execution_for(self.request._replace(out=form))
-            if self.is_final:
+            if self.is_planned:
                 execution.specialise()
         return new_operand((array, address, form, size, first.kind, first.context, first.queue)), execution
 

@@ -155,6 +155,11 @@ def wants_wide_tile(options: Options) -> bool:
     return options.kernel == "wide_tile" or options.tile is not None
 
 
+def needs_work_groups(options: Options) -> bool:
+    """Whether they ask a CPU for a kernel that is not its own."""
+    return wants_wide_tile(options) or bool(options.emulate) or options.engine == "matrix" or parts_inside(options) > 1
+
+
 def parts_inside(options: Options) -> int:
     """Into how many parts a work-group cuts K."""
     return options.split_k[1] if options.split_k else 2 if options.dispatch == "split_k_local" else 1

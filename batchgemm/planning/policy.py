@@ -14,7 +14,8 @@ _LONG_SHARE = 1024
 _LEAST_GPU_K = 1024  # below this a tile ends before a second launch would have started
 _LEAST_STREAMED_FLOPS = 12e6  # of a tile in float64, some 25 microseconds of a compute unit
 _POOR_FILL = 0.8
-_PIECES_PER_CORE, _MOST_CPU_ELEMENTS = 4, 128 * 128
+# A cut of K decides the bits, so on a CPU it is the same for any number of threads.
+CPU_PIECES, _MOST_CPU_ELEMENTS = 64, 128 * 128
 
 
 class Policy(NamedTuple):
@@ -34,17 +35,11 @@ def _across_a_gpu(problem: Problem, whole: Launch, device: Device) -> int:
     return min(many, max(few, problem.length // _LONG_SHARE)) if whole.op else many
 
 
-def _on_a_cpu(problem: Problem, device: Device) -> Policy:
-    room = _PIECES_PER_CORE * device.compute_units
-    across = _across(problem, problem.members, room, "cpu")
+def _on_a_cpu(problem: Problem) -> Policy:
+    across = _across(problem, problem.members, CPU_PIECES, "cpu")
     # A large member is cut along m and n, which needs no temporary.
-    if (
-        device.compute_units > 1
-        and across > 1
-        and problem.m * problem.n <= _MOST_CPU_ELEMENTS
-        and problem.member_bytes > 1 << 20
-    ):
-        return Policy(across, False, f"{problem.members} member(s) are too few for {device.compute_units} threads")
+    if across > 1 and problem.m * problem.n <= _MOST_CPU_ELEMENTS and problem.member_bytes > 1 << 20:
+        return Policy(across, False, f"{problem.members} member(s) are too few to keep many threads busy")
     return Policy(1, False, "there is enough work for every thread without cutting K")
 
 
@@ -73,10 +68,10 @@ def choose_policy(problem: Problem, whole: Launch, device: Device, options: Opti
     if max(across, parts_inside(options)) > problem.length > 0 and options.split_k:
         raise UnworkableError(f"options.split_k is {options.split_k}, but K has only {problem.length} element(s)")
     if asked == "split_k" and not across:
-        on_a_cpu = _across(problem, whole.units, device.compute_units * _PIECES_PER_CORE, "cpu")
+        on_a_cpu = _across(problem, problem.members, CPU_PIECES, "cpu")
         across = max(on_a_cpu if device.kind == "cpu" else _across_a_gpu(problem, whole, device), 2)
     if across or asked != "auto":
         return Policy(across or 1, asked == "stream_k", "as asked")
     if device.kind == "cpu":
-        return _on_a_cpu(problem, device) if whole.group_size == 1 else Policy(1, False, "this kernel is a GPU's")
+        return _on_a_cpu(problem) if whole.group_size == 1 else Policy(1, False, "this kernel is a GPU's")
     return _on_a_gpu(problem, whole, device)

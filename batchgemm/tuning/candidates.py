@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from batchgemm_kernels.gemm.cpu_table import vector_unit
 from batchgemm_kernels.gemm.mma_table import MmaTile
 
 from ..backends.base import Device
@@ -22,7 +21,7 @@ _NEAREST_ROWS, _FEW_WAVES, _LONG_K, _MANY_TILES = 7, 8, 256, 16
 
 
 def _on_a_cpu(problem: Problem, device: Device, base: Options) -> Iterator[Choice]:
-    yield from (Choice(base, Pinned(vectors=width)) for width in vector_unit(device.vector_size).widths[:5])
+    yield from (Choice(base, Pinned(vectors=width)) for width in device.vector_unit.widths[:5])
     yield from (Choice(base, Pinned(packs_b=packs)) for packs in (False, True))
     yield from (Choice(base, Pinned(depth=depth)) for depth in (32, 64, 128, 256) if depth < 2 * problem.k > 128)
     yield from (Choice(replace(base, prefetch=distance)) for distance in (0, 4))

@@ -11,7 +11,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from batchgemm_kernels.gemm.cpu_table import vector_unit
 from batchgemm_kernels.gemm.mma_table import MmaTile
 from batchgemm_kernels.gemm.wide_tile_table import WideTile
 
@@ -47,7 +46,7 @@ def device_key(device: Device) -> str:
 
 def family_key(device: Device) -> str:
     """The shipped table serves all devices of a kind."""
-    return vector_unit(device.vector_size).name if device.kind == "cpu" else device.architecture
+    return device.vector_unit.name if device.kind == "cpu" else device.architecture
 
 
 def problem_key(problem: Problem, options: Options) -> str:

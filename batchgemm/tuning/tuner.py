@@ -57,9 +57,12 @@ def best_of(request: Request, report: Callable[[int, int], None]) -> Outcome:
     """`request` has an `out`. `report(done, total)` follows the work."""
     executions, seconds = _executions(request), {}
     total, default = 2 * len(executions) + _ROUNDS, next(iter(executions))
-    specs = [[launch.spec for launch in each.recipe(True).launches] for each in executions.values()]
+    kernels = [
+        [(launch.spec, each.context.device.target) for launch in each.recipe(True).launches]
+        for each in executions.values()
+    ]
     compiled = itertools.count(1)
-    compile_ahead(specs, request.context.device.target, lambda: report(next(compiled), total))
+    compile_ahead(kernels, lambda: report(next(compiled), total))
     trial = Trial(request)
     for done, (choice, execution) in enumerate(executions.items(), len(executions) + 1):
         try:

@@ -4,6 +4,7 @@ Its words emit LLVM IR that suits every target, or call a function by name whose
 Importing it imports Numba, so only the compiler process does.
 """
 
+from ..conventions import LOCAL
 from . import numbers, records  # noqa: F401  (they register indexing and attribute access)
 from .arithmetic import (
     element,
@@ -52,7 +53,7 @@ from .memory import (
     stream,
     stream_fence,
 )
-from .types import LOCAL, Pointer, Record, Registers, Vector
+from .types import Pointer, Record, Registers, Vector
 
 __all__ = [
     "LOCAL",

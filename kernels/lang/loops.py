@@ -8,11 +8,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.core.imputils import RefType, Registry, iternext_impl, lower_builtin
 
+from ..conventions import SPAN_HINT, UNROLL_HINT
 from .emit import Builder, Value, Word, call, word
 from .types import I32, I64, Counter, Span
 
-UNROLL_HINT = "llvm.loop.unroll.full"
-SPAN_HINT = "batchgemm.loop.span"  # the linker makes it the other, in a kernel for tiny members
 REPLACEMENTS = Registry()  # installed in a front end alone, never in a user's Numba
 
 

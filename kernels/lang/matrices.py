@@ -9,10 +9,11 @@ from llvmlite import ir
 from numba.core import types
 from numba.extending import lower_builtin, type_callable
 
+from ..conventions import LOCAL
 from .algebra import assembled, parts
 from .emit import Builder, Value, Word, join, lanes, word
 from .memory import emit_load, emit_store, register_array
-from .types import I32, I64, LOCAL, Matrix, Number, Pointer, Registers
+from .types import I32, I64, Matrix, Number, Pointer, Registers
 
 
 def _view(builder: Builder, kind: Matrix, *fields: Value) -> Value:

@@ -9,9 +9,10 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, type_callable
 
+from ..conventions import LOCAL
 from .conversion import converted
 from .emit import Builder, Value, Word, call, constant, join, lanes, least, pick, word
-from .types import I32, I64, LOCAL, Pointer, Registers, Vector
+from .types import I32, I64, Pointer, Registers, Vector
 
 for _symbol in operator.add, operator.iadd:
     type_callable(_symbol)(

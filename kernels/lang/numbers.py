@@ -8,12 +8,13 @@ from typing import Any
 from numba.core import types
 from numba.extending import lower_builtin, type_callable
 
+from ..conventions import LOCAL
 from ..scalars import Scalar
 from .conversion import converted
 from .emit import Builder, Value, Word, word
 from .groups import shuffled
 from .memory import emit_load, emit_local_memory, emit_store
-from .types import I64, LOCAL, Pointer, Vector
+from .types import I64, Pointer, Vector
 
 
 def number_type(scalar: Scalar) -> types.Type:

@@ -8,11 +8,11 @@ from llvmlite import ir
 from numba.core import types
 from numba.core.datamodel import models
 
+from ..conventions import GLOBAL
 from ..mma.layout import Layout
 from ..scalars import Scalar
 
 I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
-GLOBAL, LOCAL = 1, 3  # SPIR-V, PTX and AMDGPU number these address spaces alike
 
 
 class Vector(types.Type):

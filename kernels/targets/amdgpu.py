@@ -9,18 +9,12 @@ import shutil
 import sys
 
 import llvmlite.binding as llvm
-from llvmlite import ir
-from numba.core import cgutils
 
 from ..architectures import amd_architecture, amd_wave
-from ..lang.emit import call, join, lanes
-from ..lang.groups import packed
-from ..lang.types import I1, I32, I64
-from ..mma.emulation import define
-from ..mma.ops import Op, ops_of
+from ..mma.ops import ops_of
 from ..spec import ENTRY_POINT, KernelSpec
-from . import thin, tools
-from .linking import HAS_CURRENT_LLVM, Spelling, link, optimise
+from . import tools
+from .linking import HAS_CURRENT_LLVM, Spelling, link, optimise, target_machine
 from .portable import PLAIN_COPIES, TO_BFLOAT16, UNROLLED_REPEATS, atomic_adds, keeping
 
 llvm.set_option("", "-disable-promote-alloca-to-vector")  # it aborts on arrays that unrolling is about to dissolve
@@ -74,24 +68,6 @@ define i32 @spelled.shuffle(i32 %value, i32 %lane, i32 %slot) alwaysinline conve
 }}"""
 
 
-def _instruction(op: Op) -> str:
-    """MFMA or WMMA. Both take bytes packed into words, and bfloat16 as 16-bit integers."""
-    function, builder = define(op)
-    a, b, c = (lanes(builder, value) for value in function.args)
-    a, b = (join(builder, packed(builder, each) if op.operand.size == 1 else each) for each in (a, b))
-    c, name = join(builder, c), f"llvm.amdgcn.{op.instruction}"
-    if op.family == "mfma":
-        if op.operand.size == 1 and isinstance(a.type, ir.VectorType):
-            a, b = builder.bitcast(a, I64), builder.bitcast(b, I64)
-        arguments = [a, b, c, I32(0), I32(0), I32(0)]  # no broadcasts between blocks or lanes
-    else:
-        name += "".join(f".v{x.type.count}{x.type.element.intrinsic_name}" for x in (c, a))
-        arguments = [I1(1), a, I1(1), b, c, I1(0)] if op.operand.size == 1 else [a, b, c]  # signed; wrapping
-        arguments += [I1(0)] * (op.accumulator.size == 2)  # the low halves of the slots
-    builder.ret(cgutils.pack_array(builder, lanes(builder, call(builder, name, c.type, *arguments, convergent=True))))
-    return str(function.module)
-
-
 def _linker() -> list[str]:
     if importlib.util.find_spec("ziglang") is not None:
         return [sys.executable, "-m", "ziglang", "ld.lld"]
@@ -125,12 +101,12 @@ def compile_kernel(spec: KernelSpec, target: str) -> bytes:
             "Code for AMD GPUs needs a current llvmlite, so Python 3.12 or later. Options(emulate=...) works here too."
         )
     processor = target.removesuffix(".s")
-    machine, wave = thin.machine(TRIPLE, processor), amd_wave(processor)
+    machine, wave = target_machine(TRIPLE, processor), amd_wave(processor)
     words = _WORDS + UNROLLED_REPEATS + _sub_group_words(spec.sub_group_size or wave, wave) + PLAIN_COPIES + TO_BFLOAT16
     words += atomic_adds('syncscope("agent") monotonic')
     ops = ops_of(amd_architecture(processor))
-    spelling = Spelling(TRIPLE, str(machine.target_data), "amdgpu_kernel", words, ops, _instruction, _CONSTANT_SPACE)
-    module = optimise(link(spec, thin.front_end, spelling), machine, spec.unrolls_spans)
+    spelling = Spelling(TRIPLE, str(machine.target_data), "amdgpu_kernel", words, ops, _CONSTANT_SPACE)
+    module = optimise(link(spec, "thin", spelling), machine, spec.unrolls_spans)
     module = llvm.parse_assembly(_for_the_back_end(str(module), spec))
     module.verify()
     if processor != target:

@@ -18,6 +18,7 @@ from ..spec import KernelSpec
 
 SIZE_LIMIT = 256 << 20
 TOOLS = ("numba", "llvmlite", "numba-dpex", "dpcpp-llvm-spirv")
+BUILT_IN = Path(__file__).with_name("built_in")  # entries that were made with the wheel
 _DIGEST_SIZE = 32
 _ABANDONED_AFTER = 3600  # seconds; a temporary file this old belongs to a writer that died
 
@@ -28,12 +29,17 @@ def folder() -> Path:
 
 
 @cache
-def toolchain_digest() -> str:
-    """Changes with any kernel source, any compiler and the interpreter, whose bytecode Numba reads."""
-    digest = hashlib.sha256(str(sys.version_info[:2]).encode())
-    package = Path(__file__).parents[1]
+def _source_digest() -> str:
+    digest, package = hashlib.sha256(), Path(__file__).parents[1]
     for path in sorted(package.rglob("*.py")):
         digest.update(f"{path.relative_to(package)} {path.stat().st_size} ".encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
+@cache
+def toolchain_digest() -> str:
+    """Changes with any kernel source, any compiler and the interpreter, whose bytecode Numba reads."""
+    digest = hashlib.sha256(f"{sys.version_info[:2]} {_source_digest()}".encode())
     for tool in TOOLS:
         with suppress(metadata.PackageNotFoundError):
             digest.update(f"{tool} {metadata.version(tool)}".encode())
@@ -44,30 +50,61 @@ def key(spec: KernelSpec, target: str) -> str:
     return hashlib.sha256(f"{toolchain_digest()} {target} {spec!r}".encode()).hexdigest()
 
 
+def _built_in_key(spec: KernelSpec, target: str) -> str:
+    """It leaves the compilers out, since a wheel is built with its own."""
+    return hashlib.sha256(f"{_source_digest()} {target} {spec!r}".encode()).hexdigest()
+
+
+def _checked(place: Path, key: str) -> bytes | None:
+    entry = (place / f"{key}.bin").read_bytes()
+    binary = entry[_DIGEST_SIZE:]
+    return binary if entry[:_DIGEST_SIZE] == _digest(key, binary) else None
+
+
 def read(key: str) -> bytes | None:
     try:
-        path = _private_folder() / f"{key}.bin"
-        entry = path.read_bytes()
+        binary = _checked(_private_folder(), key)
     except OSError:
         return None
-    binary = entry[_DIGEST_SIZE:]
-    if entry[:_DIGEST_SIZE] != _digest(key, binary):
-        return None
     with suppress(OSError):
-        path.touch()  # eviction takes the least recently used
+        os.utime(folder() / f"{key}.bin")  # eviction takes the least recently used
     return binary
+
+
+def find(spec: KernelSpec, target: str) -> bytes | None:
+    """From the wheel's own entries, or else from the user's."""
+    with suppress(OSError):
+        if (binary := _checked(BUILT_IN, _built_in_key(spec, target))) is not None:
+            return binary
+    return read(key(spec, target))
+
+
+def build_in(spec: KernelSpec, target: str, binary: bytes) -> None:
+    own = _built_in_key(spec, target)
+    BUILT_IN.mkdir(exist_ok=True)
+    (BUILT_IN / f"{own}.bin").write_bytes(_digest(own, binary) + binary)
+
+
+def lock_file(key: str) -> Path:
+    return _private_folder() / f"{key}.lock.tmp"
+
+
+def put(key: str, binary: bytes) -> None:
+    """It makes no folder, so a compiler that outlives its program does not bring back one that was removed."""
+    handle, temporary = tempfile.mkstemp(suffix=".tmp", dir=_private_folder())
+    try:
+        with open(handle, "wb") as file:
+            file.write(_digest(key, binary) + binary)
+        os.replace(temporary, folder() / f"{key}.bin")  # atomic, so processes need no lock
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+    _evict()
 
 
 def write(key: str, binary: bytes) -> None:
     try:
-        handle, temporary = tempfile.mkstemp(suffix=".tmp", dir=created_folder())
-        try:
-            with open(handle, "wb") as file:
-                file.write(_digest(key, binary) + binary)
-            os.replace(temporary, folder() / f"{key}.bin")  # atomic, so processes need no lock
-        finally:
-            Path(temporary).unlink(missing_ok=True)
-        _evict()
+        created_folder()
+        put(key, binary)
     except OSError as error:
         warnings.warn(
             f"batchgemm cannot keep kernels in {folder()} ({error.strerror or error}), so every process compiles "

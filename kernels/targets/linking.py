@@ -2,30 +2,27 @@
 
 from __future__ import annotations
 
-import importlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba.core import types
 
-from ..lang.functions import FrontEnd, Lowered
-from ..lang.loops import SPAN_HINT, UNROLL_HINT
-from ..lang.types import I32, I64, LOCAL, Record
-from ..mma import cooperative
-from ..mma.emulation import emulation
+from ..conventions import KERNEL_BODY, LOCAL, SPAN_HINT, UNROLL_HINT
 from ..mma.ops import OPS, Op
 from ..spec import ENTRY_POINT, KernelSpec, word_names
+from .lowered import lowered
 from .portable import no_publishing
 
-PACKAGE = __name__.rsplit(".", 2)[0]
+I32, I64 = ir.IntType(32), ir.IntType(64)
+GROUP_ARGUMENT = "group"
 # The Numba that numba-dpex needs has an LLVM that can emit neither SPIR-V nor our code for AMD GPUs.
 HAS_CURRENT_LLVM = llvm.llvm_version_info >= (20,)
 
+llvm.initialize_all_targets()
+llvm.initialize_all_asmprinters()
 llvm.set_option("", "-pragma-unroll-threshold=1000000")  # a loop that stays rolled puts its registers in memory
 llvm.set_option("", "-disable-vector-combine")  # it would split 16-byte loads into scalar ones
 
@@ -39,27 +36,29 @@ class Spelling:
     convention: str  # of the entry point
     words: str  # LLVM IR that defines the `spelled.*` functions
     ops: tuple[Op, ...] = ()  # its matrix instructions; any other is emulated
-    instruction: Callable[[Op], str] = emulation
     argument_space: int = 0  # if the record is not passed by value, but by reference into this address space
     publishing: Callable[[int], str] = no_publishing  # more words, given how many numbers a lane publishes at once
+    is_function: bool = False  # the entry point takes the record's address and the group's number
 
 
-@cache
-def _kernel(source: str, parameters: tuple[Any, ...]) -> Any:
-    module, factory = source.split(":")
-    return getattr(importlib.import_module(module, PACKAGE), factory)(*parameters)
+def target_machine(triple: str, processor: str = "", features: str = "", level: int = 3) -> llvm.TargetMachine:
+    target = llvm.Target.from_triple(triple)
+    return target.create_target_machine(processor, features, opt=level, reloc="pic", codemodel="default")
 
 
-def _entry_point(spec: KernelSpec, front_end: FrontEnd, kernel: Lowered, target: Spelling) -> ir.Module:
+def _entry_point(spec: KernelSpec, target: Spelling) -> ir.Module:
     """Copies the record, with constants for its fixed words, and calls the kernel: that is all of specialisation."""
-    context, names, fixed = front_end.target_context, word_names(spec.record), dict(spec.fixed)
-    module = context.create_module("entry")
+    module, names, fixed = ir.Module("entry"), word_names(spec.record), dict(spec.fixed)
     sent = len(names) - spec.unsent
     fixed.update(dict.fromkeys(names[sent:], 0))
     block, whole = (ir.LiteralStructType([ir.ArrayType(I64, count)]) for count in (sent, len(names)))
-    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [block.as_pointer(target.argument_space)]), ENTRY_POINT)
+    parameters = [block.as_pointer(target.argument_space), *([I64] if target.is_function else [])]
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), parameters), ENTRY_POINT)
     entry.calling_convention = target.convention
-    entry.args[0].add_attribute("byref" if target.argument_space else "byval")
+    if target.is_function:
+        entry.args[1].name = GROUP_ARGUMENT
+    else:
+        entry.args[0].add_attribute("byref" if target.argument_space else "byval")
     if spec.sub_group_size:
         entry.set_metadata("intel_reqd_sub_group_size", module.add_metadata([I32(spec.sub_group_size)]))
     builder = ir.IRBuilder(entry.append_basic_block())
@@ -68,8 +67,8 @@ def _entry_point(spec: KernelSpec, front_end: FrontEnd, kernel: Lowered, target:
         path = [I32(0), I32(0), I32(index)]
         value = I64(fixed[name]) if name in fixed else builder.load(builder.gep(entry.args[0], path))
         builder.store(value, builder.gep(record, path))
-    arguments = [builder.bitcast(record, I64.as_pointer())]
-    context.call_internal_no_propagate(builder, kernel.descriptor, types.void(Record(spec.record)), arguments)
+    body = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64.as_pointer()]), KERNEL_BODY)
+    builder.call(body, [builder.bitcast(record, I64.as_pointer())])
     builder.ret_void()
     return module
 
@@ -85,20 +84,17 @@ define i8 {space}* @spelled.group_memory() alwaysinline {{
 }}"""
 
 
-def link(spec: KernelSpec, front_end: FrontEnd, target: Spelling) -> llvm.ModuleRef:
-    kernel = front_end.lower(_kernel(spec.source, spec.parameters), (Record(spec.record),))
-    texts = [str(_entry_point(spec, front_end, kernel, target))]
-    texts += [function.text for function in dict.fromkeys(kernel.with_callees())]
+def link(spec: KernelSpec, front_end: str, target: Spelling) -> llvm.ModuleRef:
+    texts = [str(_entry_point(spec, target)), *lowered(spec, front_end)]
     if spec.unrolls_spans:
         texts = [text.replace(SPAN_HINT, UNROLL_HINT) for text in texts]
     if any("spelled.group_memory" in text for text in texts):
         texts.append(_group_memory(spec.local_size))
     called = set(re.findall(r"spelled\.(?:mma|matrix\.\w+)\.([\w.]+)", "".join(texts)))
     for op in (op for op in OPS if op.name in called):
-        if op in target.ops and not spec.emulated:
-            texts.append(target.instruction(op))
-        else:
-            texts += [emulation(op), *([cooperative.emulation(op)] if op.is_cooperative else [])]
+        from .instructions import definitions  # which imports Numba
+
+        texts += definitions(op, is_emulated=spec.emulated or op not in target.ops)
     slots = 1 + max(map(int, re.findall(r'spelled\.publish"\(i32 (\d+)', "".join(texts))), default=0)
     module, *parts = map(llvm.parse_assembly, [*texts, target.words + target.publishing(slots)])
     for part in module, *parts:

@@ -1,25 +1,21 @@
-"""SPIR-V from LLVM's own back end, for the systems that numba-dpex does not reach. It offers what `dpex` offers."""
+"""SPIR-V from LLVM's own back end, for the systems that numba-dpex does not reach. It stands in for `dpex_spirv`."""
 
 from __future__ import annotations
 
 import os
 import re
-from contextlib import nullcontext
 from typing import Any
 
 import llvmlite.binding as llvm
 
-from .thin import front_end, machine
-
-__all__ = ["DATA_LAYOUT", "TRIPLE", "as_current_target", "front_end", "machine_for_passes", "translate"]
+from .linking import target_machine
 
 # LLVM can turn a permutation of a lane's bits into the reversal of an integer.
 llvm.set_option("", "-spirv-ext=+SPV_INTEL_subgroups,+SPV_KHR_bit_instructions")
 
-TRIPLE = "spirv64-unknown-unknown"
-machine_for_passes = machine(TRIPLE)
+FRONT_END, TRIPLE = "thin", "spirv64-unknown-unknown"
+machine_for_passes = target_machine(TRIPLE)
 DATA_LAYOUT = str(machine_for_passes.target_data)
-as_current_target = nullcontext
 
 # The back end would drop or refuse these, so they cross it as ordinary imports, under a name of the same length.
 _PASSED_THROUGH = re.compile(r"@llvm\.(?=prefetch|masked\.load|x86\.sse\.sfence)")
@@ -47,7 +43,7 @@ def _emitted_in_a_child(module: llvm.ModuleRef) -> bytes:
     if (child := os.fork()) == 0:
         try:
             with open(writing, "wb") as pipe:
-                pipe.write(machine(module.triple, level=0).emit_object(module))
+                pipe.write(target_machine(module.triple, level=0).emit_object(module))
             os._exit(0)
         finally:
             os._exit(1)

@@ -2,23 +2,15 @@
 
 from __future__ import annotations
 
-import itertools
 import re
 
-from llvmlite import ir
-from numba.core import cgutils
-
-from ..lang.emit import join, lanes
-from ..lang.types import I32
-from ..mma.emulation import define
-from ..mma.ops import Op, ops_of
+from ..mma.ops import ops_of
 from ..spec import KernelSpec
-from . import thin
-from .linking import Spelling, link, optimise
+from .linking import Spelling, link, optimise, target_machine
 from .portable import COPY_SIZES, MOST_PENDING_COPIES, PLAIN_COPIES, TO_BFLOAT16, UNROLLED_REPEATS, atomic_adds, keeping
 
 TRIPLE = "nvptx64-nvidia-cuda"
-_CONSTRAINTS = {"double": "d", "float": "f", "i32": "r", "i64": "l"}
+CONSTRAINTS = {"double": "d", "float": "f", "i32": "r", "i64": "l"}
 
 # The barrier is not `bar.sync`, which promises that a warp arrives together. With that, ptxas 13.0 may not rejoin the
 # lanes that leave a loop at different turns, and the early ones then change registers that the warp shares.
@@ -45,7 +37,7 @@ define void @spelled.prefetch(i64 %address) alwaysinline {
     call void asm sideeffect "prefetch.global.L2 [$0];", "l"(i64 %address)
     ret void
 }
-""" + keeping({kind: f'call void asm sideeffect "", "{letter}"({kind} %x)' for kind, letter in _CONSTRAINTS.items()})
+""" + keeping({kind: f'call void asm sideeffect "", "{letter}"({kind} %x)' for kind, letter in CONSTRAINTS.items()})
 
 
 def _sub_group_words(size: int) -> str:
@@ -97,38 +89,16 @@ define i16 @spelled.to_bfloat16(float %x) alwaysinline {
 )
 
 
-def _instruction(op: Op) -> str:
-    """`mma.sync`, whose operands are float64 or else packed into 32-bit registers."""
-    function, builder = define(op)
-
-    def packed(value: ir.Value, count: int) -> list[ir.Value]:
-        if op.operand.size == 8:
-            return lanes(builder, value)
-        words, vector = count * op.operand.size // 4, join(builder, lanes(builder, value))
-        return lanes(builder, builder.bitcast(vector, ir.VectorType(I32, words) if words > 1 else I32))
-
-    a, b = packed(function.args[0], op.a.registers), packed(function.args[1], op.b.registers)
-    c, numbers = lanes(builder, function.args[2]), itertools.count()
-    groups = ", ".join("{" + ", ".join(f"${next(numbers)}" for _ in group) + "}" for group in (c, a, b, c))
-    letters = [_CONSTRAINTS[str(value.type)] for value in (*a, *b, *c)]
-    signature = ir.FunctionType(ir.LiteralStructType([each.type for each in c]), [each.type for each in (*a, *b, *c)])
-    constraints = ",".join([f"={letters[-1]}"] * len(c) + letters)
-    assembly = ir.InlineAsm(signature, f"{op.instruction} {groups};", constraints, side_effect=True)
-    result = builder.call(assembly, [*a, *b, *c], attrs=("convergent",))
-    builder.ret(cgutils.pack_array(builder, [builder.extract_value(result, index) for index in range(len(c))]))
-    return str(function.module)
-
-
 # Every LLVM that we meet knows sm_70. What is newer is inline assembly, under a header that we write ourselves.
-_machine = thin.machine(TRIPLE, "sm_70", "+ptx70")
+_machine = target_machine(TRIPLE, "sm_70", "+ptx70")
 
 
 def compile_kernel(spec: KernelSpec, architecture: str) -> bytes:
     level = int(architecture.removeprefix("sm_"))
     words = _WORDS + atomic_adds() + UNROLLED_REPEATS + _sub_group_words(spec.sub_group_size or 32)
     words += _FROM_SM_80 if level >= 80 else PLAIN_COPIES + TO_BFLOAT16
-    spelling = Spelling(TRIPLE, str(_machine.target_data), "ptx_kernel", words, ops_of(architecture), _instruction)
-    text = _machine.emit_assembly(optimise(link(spec, thin.front_end, spelling), _machine, spec.unrolls_spans))
+    spelling = Spelling(TRIPLE, str(_machine.target_data), "ptx_kernel", words, ops_of(architecture))
+    text = _machine.emit_assembly(optimise(link(spec, "thin", spelling), _machine, spec.unrolls_spans))
     header = f".version {'7.8' if level >= 90 else '7.0'}\n.target {architecture}\n"
     text = re.sub(r"\.version .*\n\.target .*\n", header, text, count=1)
     limit = f".maxnreg {spec.most_registers}" if spec.most_registers else f".maxntid {spec.group_size}, 1, 1"

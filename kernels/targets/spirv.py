@@ -8,21 +8,15 @@ from dataclasses import replace
 from functools import partial
 
 import llvmlite.binding as llvm
-from llvmlite import ir
-from numba.core import cgutils
 
-from ..lang.emit import join, lanes
-from ..lang.groups import packed
-from ..mma.emulation import define
-from ..mma.ops import Op, ops_of
+from ..mma.ops import ops_of
 from ..spec import KernelSpec
-from . import cooperative_spirv
 from .linking import HAS_CURRENT_LLVM, Spelling, link, optimise
 from .odd_integers import without_odd_integers
 from .portable import PLAIN_COPIES, TO_BFLOAT16, atomic_adds, keeping
 from .spirv_words import marked_as_vectorised
 
-toolchain = importlib.import_module(".llvm_spirv" if HAS_CURRENT_LLVM else ".dpex", __package__)
+toolchain = importlib.import_module(".llvm_spirv" if HAS_CURRENT_LLVM else ".dpex_spirv", __package__)
 
 # Ids come from calls: Intel's GPU compiler crashes on loads from SPIR-V's built-in variables.
 _WORDS = """
@@ -82,13 +76,6 @@ define void @spelled.stream_fence() alwaysinline {
     ret void
 }
 """
-# The argument types of a `matrix_mad`, by sub-group size and whether it sums integers.
-_MANGLED_TYPES = {
-    (16, False): "Dv8_sDv8_iDv8_f",
-    (16, True): "Dv8_sDv8_iS0_",
-    (8, False): "Dv8_iS_Dv8_f",
-    (8, True): "Dv8_iS_S_",
-}
 _GPU_WORDS = PLAIN_COPIES + keeping({}) + "\ndefine void @spelled.prefetch(i64 %address) alwaysinline { ret void }"
 
 
@@ -129,42 +116,27 @@ def _with_played_sub_groups(spelling: Spelling, size: int) -> Spelling:
     )
 
 
-def _instruction(op: Op) -> str:
-    return cooperative_spirv.placeholders(op) if op.is_cooperative else _matrix_mad(op)
-
-
-def _matrix_mad(op: Op) -> str:
-    """Intel's built-in. Each row of A is one integer of a lane, and B is packed along K into 32-bit words."""
-    function, builder = define(op)
-    a, b, c = (lanes(builder, value) for value in function.args)
-    operands = [join(builder, each) for each in (packed(builder, a, 256 // op.wave), packed(builder, b), c)]
-    suffix = _MANGLED_TYPES[op.wave, op.accumulator.is_integral]
-    signature = ir.FunctionType(operands[2].type, [each.type for each in operands])
-    built_in = ir.Function(function.module, signature, f"_Z{len(op.instruction)}{op.instruction}{suffix}")
-    built_in.calling_convention = "spir_func"
-    built_in.attributes.add("convergent")
-    builder.ret(cgutils.pack_array(builder, lanes(builder, builder.call(built_in, operands))))
-    return str(function.module)
-
-
 def compile_kernel(spec: KernelSpec, target: str) -> bytes:
     """`target` is an Intel architecture, or "spirv" or "spirv-cpu" for a device without matrix instructions."""
     has_groups, ops, for_cpu = spec.group_size > 1, ops_of(target), target in ("spirv-cpu", "amx")
     words = _WORDS + atomic_adds(by_exchange=True) + TO_BFLOAT16 + (_GPU_WORDS if has_groups else _CPU_WORDS)
     if spec.shares_global_memory:
         words = words.replace("i32 2, i32 2, i32 272)", "i32 2, i32 2, i32 784)")
-    spelling = Spelling(toolchain.TRIPLE, toolchain.DATA_LAYOUT, "spir_kernel", words, ops, _instruction)
+    spelling = Spelling(toolchain.TRIPLE, toolchain.DATA_LAYOUT, "spir_kernel", words, ops)
     if for_cpu:
         spelling = replace(spelling, publishing=partial(_cpu_shuffle, spec.group_size, spec.sub_group_size or 1))
     else:
         spelling = replace(spelling, words=words + _GPU_SHUFFLE)
     if spec.plays_sub_groups:
         spelling, spec = _with_played_sub_groups(spelling, spec.sub_group_size), replace(spec, sub_group_size=0)
-    with toolchain.as_current_target():
-        module = optimise(link(spec, toolchain.front_end, spelling), toolchain.machine_for_passes, spec.unrolls_spans)
+    module = optimise(link(spec, toolchain.FRONT_END, spelling), toolchain.machine_for_passes, spec.unrolls_spans)
     text = without_odd_integers(str(module))
     module = llvm.parse_assembly(_without_negations(text) if for_cpu and has_groups else text)
-    binary = cooperative_spirv.completed(toolchain.translate(module, for_one_item=not has_groups), ops)
+    binary = toolchain.translate(module, for_one_item=not has_groups)
+    if has_groups and any(op.is_cooperative for op in ops):
+        from . import cooperative_spirv  # which imports Numba
+
+        binary = cooperative_spirv.completed(binary, ops)
     return binary if has_groups else marked_as_vectorised(binary)
 
 

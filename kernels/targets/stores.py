@@ -10,7 +10,7 @@ from ..lang import Pointer
 from ..spec import KernelSpec
 from ..user import unpickled
 from . import thin
-from .linking import optimise
+from .linking import optimise, target_machine
 
 _NOT_WRITTEN = {b"readonly", b"readnone"}
 
@@ -23,7 +23,7 @@ def compile_kernel(spec: KernelSpec, target: str) -> bytes:
     module, *callees = (llvm.parse_assembly(each.text) for each in dict.fromkeys(kernel.with_callees()))
     for callee in callees:
         module.link_in(callee)
-    module = optimise(module, thin.machine(module.triple))
+    module = optimise(module, target_machine(module.triple))
     # Numba's own arguments come first.
     arguments = list(module.get_function(kernel.descriptor.mangled_name).arguments)[-len(kinds) :]
     return bytes(

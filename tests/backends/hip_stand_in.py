@@ -10,7 +10,7 @@ from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_size_t, c_uint, c_void
 import numpy as np
 
 from batchgemm.arrays.numpy_arrays import NUMPY
-from batchgemm.backends.sycl import host_context
+from batchgemm.backends.sycl import cpu_context
 
 INVALID_VALUE, OUT_OF_MEMORY, INVALID_DEVICE, NO_BINARY, NOT_FOUND = 1, 2, 101, 209, 500
 ATTRIBUTES = {56: 1024, 63: 104, 74: 65536}
@@ -123,7 +123,7 @@ class Hip:
         if parameters or markers != (1, 2, 3) or rest != (1, 1, 1, 1, 0) or device != self.device:
             return INVALID_VALUE
         record = ctypes.string_at(extra[1], c_size_t.from_address(extra[3]).value)
-        cpu = host_context()
+        cpu = cpu_context()
         cpu.launch(cpu.load(spec), groups, items, record, [NUMPY.read(np.empty(0))])
         self.events.append(("launch", stream or 0, spec))
 

@@ -11,7 +11,7 @@ from batchgemm.backends.plugin import PluginContext
 @pytest.mark.parametrize("library", ["numpy", "dpnp"])
 def test_as_a_kernel_is_submitted(host, monkeypatch, library):
     dpctl, module = pytest.importorskip("dpctl"), pytest.importorskip(library)
-    context, events = pytest.importorskip("batchgemm.backends.sycl").host_context(), []
+    context, events = pytest.importorskip("batchgemm.backends.sycl").cpu_context(), []
 
     class Interrupted(dpctl.SyclQueue):
         def submit_async(self, *arguments):

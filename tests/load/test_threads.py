@@ -100,10 +100,10 @@ def test_no_call_takes_part_in_the_deadlock_of_first_calls(host, run_python, ord
 def test_a_loaded_kernel_does_not_wait_for_anothers_build(host, run_python):
     script = """
         import faulthandler
-        from batchgemm.backends.sycl import host_context
+        from batchgemm.backends.sycl import cpu_context
         from batchgemm_kernels.probe_arguments import Chains
         from batchgemm_kernels.spec import KernelSpec
-        context, spec = host_context(), KernelSpec(".probes:fma_chains", (16,), Chains)
+        context, spec = cpu_context(), KernelSpec(".probes:fma_chains", (16,), Chains)
         kernel = context.load(spec)
         faulthandler.dump_traceback_later(20, exit=True)
         with context._building:  # as if another thread were compiling

@@ -29,7 +29,7 @@ WAITS = {
 
 @pytest.fixture
 def context(host):
-    return backend.host_context()
+    return backend.cpu_context()
 
 
 @contextmanager

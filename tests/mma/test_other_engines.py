@@ -8,7 +8,7 @@ import pytest
 
 import batchgemm as bg
 from batchgemm import cli
-from batchgemm.backends.sycl import host_context
+from batchgemm.backends.sycl import cpu_context
 from batchgemm.checks import product_on, small_integers
 from batchgemm.planning.options import Pinned
 from batchgemm_kernels.mma.ops import OPS
@@ -83,7 +83,7 @@ def test_elements_at_odd_addresses(host):
 @pytest.mark.parametrize("op", [op for op in OPS if op.is_cooperative and op.m == 8], ids=lambda op: op.name)
 def test_the_cooperative_ops_of_gpus(host, op):
     a, b = small_integers(op.operand.name, 2, 37, 35, 70)
-    result = product_on(host_context(), a, b, on_matrix(op.architectures[0]), Pinned(op), op.wave == 16)
+    result = product_on(cpu_context(), a, b, on_matrix(op.architectures[0]), Pinned(op), op.wave == 16)
     np.testing.assert_array_equal(result, a.astype(int) @ b.astype(int))
 
 
@@ -98,7 +98,7 @@ def test_other_types_take_the_wide_tile_kernel(host):
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "int8"])
 def test_cooperative_matrices_on_amx(host, dtype):
-    if host_context().device.architecture != "amx":
+    if cpu_context().device.architecture != "amx":
         pytest.skip("this CPU has no AMX")
     a, b = small_integers(dtype, 3, 37, 35, 150)
     arguments = {"out_dtype": "int32" if dtype == "int8" else "float32", "options": bg.Options(engine="matrix")}
@@ -108,7 +108,7 @@ def test_cooperative_matrices_on_amx(host, dtype):
 
 
 def test_selftest_reports_each_check_and_fails_on_a_wrong_one(host, capsys, monkeypatch):
-    command = ["selftest", "--device", host_context().device.id, "--only"]
+    command = ["selftest", "--device", cpu_context().device.id, "--only"]
     assert cli.main([*command, "float16 general", "--emulate", "gfx1100"]) == 0
     assert "float16 wmma.f32.16x16x16.f16, general kernel: ok" in capsys.readouterr().out
     monkeypatch.setattr("batchgemm.selftest.product_on", lambda *arguments: product_on(*arguments) + 1)

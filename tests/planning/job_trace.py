@@ -6,7 +6,7 @@ import struct
 import numpy as np
 
 from batchgemm.arrays.numpy_arrays import NUMPY
-from batchgemm.backends.sycl import host_context
+from batchgemm.backends.sycl import cpu_context
 from batchgemm_kernels.gemm.arguments import Arguments
 from batchgemm_kernels.gemm.extras import Unit
 from batchgemm_kernels.spec import KernelSpec, word_names, words
@@ -37,7 +37,7 @@ def jobs_of(launch):
     lines, own = np.zeros((launch.units, len(FIELDS)), "int64"), launch.record
     call = own.call._replace(alpha=own.call.alpha._replace(real=lines.ctypes.data, imag=launch.members))
     values = list(words(Arguments(call, own.work, own.product, own.blocks, own.more)))[: -len(word_names(Unit))]
-    extras, context = dataclasses.replace(launch.problem.compiled_extras, sync=0), host_context()
+    extras, context = dataclasses.replace(launch.problem.compiled_extras, sync=0), cpu_context()
     spec = KernelSpec(f"{__name__}:tracer", (extras,), Arguments, unsent=len(word_names(Unit)), is_users=True)
     context.launch(context.load(spec), launch.groups, 1, struct.pack(f"<{len(values)}q", *values), [NUMPY.read(lines)])
     return [dict(zip(FIELDS, line, strict=True)) for line in lines.tolist() if line[3]]

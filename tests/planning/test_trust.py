@@ -20,7 +20,7 @@ class PlayedGpu:
     """Runs each family of ops emulated, unless `drivers` says "refused" or "skipped"."""
 
     def __init__(self, **drivers):
-        self._cpu, self._drivers, self.launches = sycl.host_context(), drivers, []
+        self._cpu, self._drivers, self.launches = sycl.cpu_context(), drivers, []
         self.device = dataclasses.replace(self._cpu.device, kind="gpu", architecture="pvc", sub_group_sizes=(16, 32))
         self.own_queue, self.allocate, self.finish = None, self._cpu.allocate, self._cpu.finish
 
