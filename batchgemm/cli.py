@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import argparse
 from collections.abc import Sequence
+from functools import partial
 
 from rich.console import Console
 
 from batchgemm_kernels.architectures import ARCHITECTURES
+from batchgemm_kernels.gemm.cpu_table import VECTOR_UNITS
 from batchgemm_kernels.scalars import SCALARS
 from batchgemm_kernels.targets import cache
 from batchgemm_kernels.targets.listings import listing
@@ -17,10 +19,13 @@ from batchgemm_perf.provenance import installed_version, versions
 from batchgemm_perf.saved import UnusableFileError
 
 from .backends import context_named, devices
+from .backends.base import HOST_ID
 from .backends.opencl_runtime import no_cpu_device_advice
+from .filling import fill
 from .info import description
-from .planning.offline import offline_execution
+from .planning.offline import offline_device, offline_execution
 from .planning.options import Options
+from .precompile import BLAS_TYPES
 from .selftest import selftest
 from .terminal import plain_console
 from .tuning.command import tune_shapes
@@ -36,21 +41,28 @@ def _info(_: argparse.Namespace, console: Console) -> int:
     found = devices()
     for device in found:
         console.print(*description(device), sep="\n", soft_wrap=True)
-    if not any(device.kind == "cpu" for device in found):
-        console.print(f"No {'SYCL CPU ' if found else ''}device was found. {no_cpu_device_advice()}")
+    if not any(device.kind == "cpu" and device.id != HOST_ID for device in found):
+        console.print(f"No SYCL CPU device was found; NumPy arrays need none. {no_cpu_device_advice()}")
     console.print(*users_table(found), _cache_summary(), sep="\n", soft_wrap=True)
-    return 0 if found else 1
+    return 0
 
 
 def _cache_summary() -> str:
     entries = cache.entries()
     size = sum(status.st_size for _, status in entries)
-    return f"Cache: {len(entries)} kernels, {size / 2**20:.1f} of {cache.SIZE_LIMIT >> 20} MiB, in {cache.folder()}"
+    return f"Cache: {len(entries)} entries, {size / 2**20:.1f} of {cache.SIZE_LIMIT >> 20} MiB, in {cache.folder()}"
 
 
 def _cache(arguments: argparse.Namespace, console: Console) -> int:
+    if not arguments.fill and (arguments.device or arguments.target or arguments.dtype or arguments.shape):
+        raise ValueError("--device, --target, --dtype and --shape say what --fill compiles, and need it")
     if arguments.clear:
         cache.clear()
+    if arguments.fill:
+        chosen = [context_named(name).device for name in arguments.device] + [*map(offline_device, arguments.target)]
+        for index, device in enumerate(chosen or devices()):
+            is_here = not chosen or index < len(arguments.device)
+            fill(device, is_here, arguments.dtype or BLAS_TYPES, arguments.shape, console)
     console.print(_cache_summary())
     return 0
 
@@ -73,16 +85,12 @@ def _compile(arguments: argparse.Namespace, _: Console) -> int:
 def _selftest(arguments: argparse.Namespace, console: Console) -> int:
     console.print(_versions())
     names = [arguments.device] if arguments.device else [device.id for device in devices()]
-    if not names:
-        raise RuntimeError(f"no device was found. {no_cpu_device_advice()}")
     passed = [selftest(context_named(name), arguments.only, arguments.emulate, console) for name in names]
     return 0 if all(passed) else 1
 
 
 def _tune(arguments: argparse.Namespace, console: Console) -> int:
-    if not (found := sorted(devices(), key=lambda device: device.kind == "cpu")):
-        raise RuntimeError(f"no device was found. {no_cpu_device_advice()}")
-    context = context_named(arguments.device or found[0].id)
+    context = context_named(arguments.device or next((each.id for each in devices() if each.kind != "cpu"), HOST_ID))
     tune_shapes(context, arguments.dtype, arguments.shape, arguments.ops, arguments.batch, arguments.again, console)
     return 0
 
@@ -118,8 +126,14 @@ def _parser() -> argparse.ArgumentParser:
     tune.add_argument("--batch", type=count, help="default: enough members to overflow the caches")
     tune.add_argument("--again", action="store_true", help="also time the shapes that the table has")
     tune.set_defaults(run=_tune)
-    cached = commands.add_parser("cache", help="show the cache of compiled kernels")
+    cached = commands.add_parser("cache", help="show, empty or fill the cache of compiled kernels")
     cached.add_argument("--clear", action="store_true", help="empty it")
+    cached.add_argument("--fill", action="store_true", help="compile the general kernels now, so that no call waits")
+    add = partial(cached.add_argument_group("what --fill compiles; each may be repeated").add_argument, action="append")
+    add("--device", default=[], metavar="ID", help="one of the ids that `info` lists (default: all)")
+    add("--target", default=[], choices=[*(unit.name for unit in VECTOR_UNITS), *gpus], help="one that is not here")
+    add("--dtype", choices=numeric, metavar="DTYPE", help="default: the four BLAS types")
+    add("--shape", default=[], type=shape, metavar="M,N,K", help="also its own kernels, and those of linalg for M x N")
     cached.set_defaults(run=_cache)
     return parser
 

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from batchgemm_kernels.architectures import ARCHITECTURES
 from batchgemm_kernels.mma.ops import ops_of
 
-from .backends.base import Device
+from .backends.base import HOST_ID, Device
 from .tuning.overview import tuning_of
 
 _CPU_EVIDENCE = {
     "AVX2": "run on such a CPU, where their default settings were chosen",
     "AVX-512": "run on such a CPU; their default settings were chosen on an AVX2 one",
     "SSE": "tested only on CPUs with wider vectors; their default settings were chosen on an AVX2 one",
+    "NEON": "compiled for aarch64, and its rows tested on x86-64; never run on such a CPU by us",
 }
 _MATRIX_UNITS = {"nvidia": "tensor cores", "amd": "matrix cores", "intel": "XMX engines"}
 
@@ -23,7 +24,8 @@ def _kernels_of(device: Device) -> Iterator[tuple[str, str]]:
     family = ARCHITECTURES.get(device.architecture)
     if device.kind == "cpu":
         unit = device.vector_unit.name
-        yield f"CPU kernels with {unit} vectors", _CPU_EVIDENCE[unit]
+        arrays = "as machine code, for NumPy arrays" if device.id == HOST_ID else "through SYCL, for dpnp arrays"
+        yield f"CPU kernels with {unit} vectors, {arrays}", _CPU_EVIDENCE[unit]
         if family:
             yield 'AMX kernels, only with Options(engine="matrix")', family.evidence
     elif family:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from datetime import datetime, timezone
 
-import numpy as np
-
-import batchgemm
+from batchgemm.backends import context_named, with_work_groups
+from batchgemm.backends.base import HOST_ID
 from batchgemm.terminal import tracked
 
 from . import linalg, provenance, timing
@@ -28,7 +27,7 @@ def machine_for(on_a_gpu: bool) -> Machine:
         except ModuleNotFoundError as error:
             raise RuntimeError(f"the benchmark reaches cuBLAS through PyTorch: {error}") from None
         return CudaMachine()
-    batchgemm.matmul(np.empty((0, 0)), np.empty((0, 0)))  # with no CPU device, this says what to do
+    with_work_groups(context_named(HOST_ID))  # with no SYCL CPU device, this says what to do
     from .cpu import CpuMachine
 
     return CpuMachine()

@@ -20,6 +20,7 @@ import batchgemm
 from batchgemm_kernels.targets.compiler import compiler
 
 from .places import timed
+from .subjects import warm_up
 
 _ROUNDS, _CALLS = 15, 100
 
@@ -100,7 +101,6 @@ def _peaks(device: str) -> list[int]:
     extras = []
     for batch in 500, 5000:
         a = dpnp.ones((batch, 48, 48), dtype="complex128", device=device)
-        for _ in range(3):  # compiles, and loads the kernel
-            batchgemm.gemm(a, a, trans_b="C").sycl_queue.wait()
-        extras.append(peak_beyond_result(partial(batchgemm.gemm, a, a, trans_b="C")))
+        warm_up(call := partial(batchgemm.gemm, a, a, trans_b="C")).sycl_queue.wait()
+        extras.append(peak_beyond_result(call))
     return extras

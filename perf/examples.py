@@ -18,7 +18,7 @@ import scipy.linalg
 import batchgemm as bg
 
 from .places import timed
-from .subjects import WARM_UP_CALLS
+from .subjects import warm_up
 
 _ROUNDS = 5
 
@@ -28,8 +28,7 @@ def time_jobs(page: Path) -> None:
     exec(compile(source, page, "exec"), names)  # this also checks our results
     for name in re.findall(r"def (\w+)\(linalg, matmul\)", source):
         ours, theirs = partial(names[name], bg.linalg, bg.matmul), partial(names[name], scipy.linalg, np.matmul)
-        for _ in range(WARM_UP_CALLS):
-            ours()
+        warm_up(ours)
         rounds = [(timed(ours), timed(theirs)) for _ in range(_ROUNDS)]
         own, peer = map(statistics.median, zip(*rounds, strict=True))
         ratio = statistics.median(other / mine for mine, other in rounds)

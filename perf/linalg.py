@@ -12,7 +12,7 @@ from .linalg_cases import DISTINCT, OUR_CALLS, LinalgCase, Peer
 from .machine import Machine
 from .places import timed
 from .saved import OURS, OURS_ON_HOST, ROOFLINE, Rounds
-from .subjects import WARM_UP_CALLS
+from .subjects import warm_up
 
 _ROUNDS = 3
 _CHECKED_BYTES = 64 << 20  # the check runs on the host, in complex128
@@ -24,8 +24,7 @@ def measure(case: LinalgCase, batch: int, machine: Machine, bandwidth: float) ->
     few = case.operands(distinct)
     operands = [machine.repeated(each, batch) for each in few]
     ours = partial(OUR_CALLS[case.routine], *operands)
-    for _ in range(WARM_UP_CALLS):
-        result = ours()
+    result = warm_up(ours)
     last = np.arange(batch - distinct, batch) % distinct
     case.check(
         [each[last] for each in few],
@@ -43,7 +42,6 @@ def measure(case: LinalgCase, batch: int, machine: Machine, bandwidth: float) ->
     field = {OURS: Peer(machine.waiting(ours)), **library.peers(case, operands, lambda peer: timed(peer.run))}
     if not on_a_gpu:
         field[OURS_ON_HOST] = Peer(partial(OUR_CALLS[case.routine], *map(machine.host, operands)))
-        for _ in range(WARM_UP_CALLS):
-            field[OURS_ON_HOST].run()
+        warm_up(field[OURS_ON_HOST].run)
     rounds = [{name: seconds(each) / (each.members or batch) for name, each in field.items()} for _ in range(_ROUNDS)]
     return [{**each, ROOFLINE: case.traffic / bandwidth} for each in rounds]

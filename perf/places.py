@@ -26,7 +26,9 @@ def wants_a_gpu(device: str | None) -> bool:
     has_gpu = any(each.id.startswith("cuda") for each in found)
     if device == "cuda" and not has_gpu:
         raise RuntimeError("no NVIDIA GPU was found; `batchgemm info` lists the devices")
-    return device == "cuda" or (device is None and has_gpu and not any(each.kind == "cpu" for each in found))
+    return device == "cuda" or (
+        device is None and has_gpu and not any(each.id.startswith("opencl:cpu") for each in found)
+    )
 
 
 class Place(Protocol):

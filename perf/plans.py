@@ -23,6 +23,7 @@ from batchgemm.tuning.tuner import best_of
 from .machine import Machine, Row
 from .places import Run
 from .saved import OURS
+from .subjects import warm_up
 from .suites import LONG_K, UNTUNED, Case
 from .tables import summary_table, times
 from .workload import HostArray, Workload, WrongResultError
@@ -41,8 +42,7 @@ class Race:
 def _ratios(machine: Machine, runs: dict[str, Run], check: Callable[[str], None]) -> dict[str, float]:
     """`check(name)` looks at the result that a contender has just left."""
     for name, run in runs.items():
-        for _ in range(_WARM_UP_CALLS):
-            run()
+        warm_up(run, _WARM_UP_CALLS)
         check(name)
     rounds = [{name: machine.seconds(run) for name, run in runs.items()} for _ in range(_ROUNDS)]
     return {name: statistics.median(each[name] / each[OURS] for each in rounds) for name in runs if name != OURS}

@@ -18,7 +18,7 @@ from batchgemm.terminal import tracked
 
 from .machine import Machine, Row
 from .places import Run, timed
-from .subjects import WARM_UP_CALLS
+from .subjects import warm_up
 from .tables import summary_table, times
 from .workload import HostArray, WrongResultError
 
@@ -61,8 +61,8 @@ def _peak_beyond(run: Callable[[], Any], machine: Machine) -> float:
 def _tenfold(machine: Machine, name: str) -> Iterator[Row]:
     members = machine.working_set // _FEW.nbytes
     calls = [partial(_ROUTINES[name][0], machine.repeated(_FEW, members * scale)) for scale in (1, 10)]
-    for call in calls * WARM_UP_CALLS:
-        _check(name, machine.host(call()[-2:]))
+    for call in calls:
+        _check(name, machine.host(warm_up(call)[-2:]))
     ratios = [machine.seconds(machine.waiting(calls[1])) / machine.seconds(machine.waiting(calls[0])) for _ in range(3)]
     yield f"{name}: time for ten times {machine.working_set >> 20} MiB", times(statistics.median(ratios)), "10x"
     small, large = (_peak_beyond(call, machine) for call in calls)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .machine import Machine
 from .saved import OURS, ROOFLINE, Rounds
-from .subjects import WARM_UP_CALLS
+from .subjects import warm_up
 from .suites import Case
 from .workload import Workload
 
@@ -18,8 +18,7 @@ def bandwidth(machine: Machine) -> float:
 
 def measure(case: Case, batch: int, machine: Machine, rounds: int) -> Rounds:
     field = machine.contenders(Workload(case, batch * case.footprint))
-    for _ in range(WARM_UP_CALLS):
-        field[OURS].run()
+    warm_up(field[OURS].run)
     for contender in field.values():
         contender.check()
     # The probes come right after us, so that they meet the machine in the same state.

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from ..control_groups import cpu_quota
 
-_USUAL_CORE_CACHE, _USUAL_LAST_CACHE = 512 << 10, 32 << 20
+USUAL_CORE_CACHE, USUAL_LAST_CACHE = 512 << 10, 32 << 20
 
 
 def processor_name() -> str:
@@ -30,7 +30,7 @@ def cache_sizes() -> tuple[int, int]:
         with suppress(OSError, ValueError):
             level, size = ((cache / name).read_text().strip() for name in ("level", "size"))
             sizes[int(level)] = int(size.removesuffix("K")) << 10
-    return sizes.get(2, _USUAL_CORE_CACHE), max(sizes.values(), default=_USUAL_LAST_CACHE)
+    return sizes.get(2, USUAL_CORE_CACHE), max(sizes.values(), default=USUAL_LAST_CACHE)
 
 
 def thread_count() -> int:

@@ -10,6 +10,7 @@ from typing import Any
 from batchgemm_kernels.factor.arguments import Filling, InvalidationArguments
 from batchgemm_kernels.spec import KernelSpec, word_names
 
+from ..backends.base import Device
 from ..planning.launch import elementwise_geometry
 from .part import INDEX
 from .stack import Stack
@@ -21,12 +22,16 @@ _HEAD, _FILLING = struct.Struct("<5q"), struct.Struct(f"<{len(Filling._fields)}q
 _RECORD_SIZE = 8 * len(word_names(InvalidationArguments))
 
 
+def invalidation_spec(device: Device) -> KernelSpec:
+    _, items, _ = elementwise_geometry(1, device)
+    return KernelSpec(".factor.invalidation:invalidation_kernel", (items,), InvalidationArguments, items)
+
+
 @lru_cache(1024)
 def _launch(context: Any, members: int) -> tuple[Any, int, int, int]:
     """The kernel, its groups, their size, and the members of a work-item."""
     groups, items, per_item = elementwise_geometry(members, context.device, _LEAST_MEMBERS_PER_ITEM)
-    spec = KernelSpec(".factor.invalidation:invalidation_kernel", (items,), InvalidationArguments, items)
-    return context.load(spec), groups, items, per_item
+    return context.load(invalidation_spec(context.device)), groups, items, per_item
 
 
 def invalidate(results: Sequence[Stack], info: Stack, keeps_singular: bool) -> None:

@@ -50,9 +50,14 @@ def _fixed_strides(name: str, slot: Slot) -> set[str]:
 def kernel_spec(
     kernel: str, scalars: tuple[Scalar, ...], geometry: Geometry, record: Arguments, is_own: bool
 ) -> KernelSpec:
-    """The general kernel has only its team and method fixed. A shape's own has all but the addresses and counts."""
+    """The general kernel has only its team and stages fixed. A shape's own has all but the addresses and counts."""
     names = word_names(Arguments)
     fixed = {name for name in names if name.startswith(("team.", "task.method"))}
+    if kernel == "solve":  # so that each routine gets only its own stages
+        absent = tuple(
+            f"slots.{name}." for name, slot in zip(Slots._fields, record.slots, strict=True) if not slot.rows
+        )
+        fixed |= {name for name in names if name.startswith((*absent, "task.factors", "task.adjoint"))}
     if is_own:
         varying = (".address", ".member", ".row", ".col")
         fixed |= {

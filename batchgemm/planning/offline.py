@@ -1,4 +1,4 @@
-"""Plans without arrays: for the tuner, and for a GPU that is not here, so that its code can be compiled and read."""
+"""Plans without arrays: for the tuner, and for a device that is not here, so that its code can be compiled and read."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ from types import SimpleNamespace
 from typing import Any
 
 from batchgemm_kernels.architectures import ARCHITECTURES
+from batchgemm_kernels.gemm.cpu_table import VECTOR_UNITS
 
 from ..arrays.operand import dense_form, dtype_named
-from ..backends.base import Context, Device
+from ..backends.base import HOST_ID, Context, Device
+from ..backends.host_cpu import USUAL_CORE_CACHE, USUAL_LAST_CACHE
 from .execution import Execution
 from .factors import factor_kind
 from .options import Options, Pinned
@@ -18,6 +20,11 @@ _BATCH = 1 << 16
 
 
 def offline_device(target: str) -> Device:
+    """For an architecture, or for a host with the vector unit of this name."""
+    if unit := next((each for each in VECTOR_UNITS if each.name == target), None):
+        return Device(
+            target, HOST_ID, "cpu", True, 1, 1, 0, unit, USUAL_CORE_CACHE, USUAL_LAST_CACHE, target=unit.target
+        )
     family = ARCHITECTURES[target]
     return Device(
         target, "cuda" if family.vendor == "nvidia" else target, family.kind, family.has_float64, 1, 1024,

@@ -33,7 +33,7 @@ class Specialisation:
     def __init__(self, context: Context, specs: Specs) -> None:
         self._context, self._specs = context, specs
         self._calls, self._cycles = 0, 0.0
-        self._is_stored = all(compiler.has(spec, context.device.target) for spec in specs)
+        self._is_stored = all(context.is_prepared(spec) or compiler.has(spec, context.device.target) for spec in specs)
         self._is_ready, self._error = False, ""
         self.has_failed = False
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
+from functools import cache
+from types import FunctionType
 from typing import Any, TypeVar
 
 from numba.core import codegen, compiler, types
@@ -14,6 +16,12 @@ from .loops import REPLACEMENTS
 from .types import register_models
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+_PACKAGE = __name__.partition(".")[0]
+_NEEDLESS_PASSES = {
+    *("with_lifting", "inline_closure_likes", "make_function_op_code_to_jit_function", "inline_inlinables"),
+    *("find_literally", "literal_unroll", "LiteralPropagation", "nopython_rewrites", "inline_overloads"),
+    *("rewrite_semantic_constants", "Rewrite dynamic raises", "dump_parfor_diagnostics"),
+}
 
 
 class _UnoptimisedLibrary(codegen.CPUCodeLibrary):
@@ -44,6 +52,46 @@ class Lowered:
             yield from callee.with_callees()
 
 
+def _is_ours(function: Callable[..., Any]) -> bool:
+    return (function.__module__ or "").startswith(f"{_PACKAGE}.")
+
+
+_meanings: dict[Hashable, object] = {}
+
+
+@cache
+def _meaning(function: Any) -> object:
+    """Factories make many closures that differ in nothing. Those have one meaning, and so are lowered once."""
+
+    def described(value: Any) -> Hashable:
+        if isinstance(value, tuple):
+            return type(value), *map(described, value)
+        # Its text tells apart what compares equal, such as 1 and True, or 0.0 and -0.0.
+        return _meaning(value) if isinstance(value, FunctionType) else (value, repr(value))
+
+    if not (_is_ours(function) and function.__closure__):
+        return function
+    try:
+        captured = described((function.__defaults__, *(cell.cell_contents for cell in function.__closure__)))
+        return _meanings.setdefault((function.__module__, function.__code__, captured), function)
+    except (TypeError, ValueError):  # it holds a list, or a variable that was never set
+        return function
+
+
+@cache
+def _lean(pipeline: Any) -> type:
+    """Without the passes for arrays, closures and the like, which our own functions do not use."""
+
+    class Lean(pipeline):
+        def define_pipelines(self) -> list[Any]:
+            (manager,) = super().define_pipelines()
+            manager.passes = [each for each in manager.passes if each[0].name() not in _NEEDLESS_PASSES]
+            manager.finalize()
+            return [manager]
+
+    return Lean
+
+
 @dataclass
 class FrontEnd:
     """A Numba target, as far as it turns Python into LLVM IR."""
@@ -60,7 +108,8 @@ class FrontEnd:
         _front_ends[self.typing_context] = self
 
     def lower(self, function: Callable[..., Any], arguments: tuple[types.Type, ...]) -> Lowered:
-        if (function, arguments) not in self._lowered:
+        key = _meaning(function), arguments
+        if key not in self._lowered:
             flags = compiler.Flags()
             flags.no_compile = flags.no_cpython_wrapper = flags.no_cfunc_wrapper = flags.forceinline = True
             flags.nrt, flags.error_model = False, "numpy"
@@ -68,11 +117,11 @@ class FrontEnd:
             with global_compiler_lock:
                 result = compiler.compile_extra(
                     self.typing_context, self.target_context, function, arguments, None, flags, {},
-                    library=library, pipeline_class=self.pipeline,
+                    library=library, pipeline_class=_lean(self.pipeline) if _is_ours(function) else self.pipeline,
                 )  # fmt: skip
             callees = tuple(dict.fromkeys(library.callees))
-            self._lowered[function, arguments] = Lowered(result.fndesc, result.signature, library.text, callees)
-        return self._lowered[function, arguments]
+            self._lowered[key] = Lowered(result.fndesc, result.signature, library.text, callees)
+        return self._lowered[key]
 
 
 _front_ends: dict[Any, FrontEnd] = {}

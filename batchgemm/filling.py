@@ -1,0 +1,41 @@
+"""`batchgemm cache --fill`: compiles ahead, for containers and clusters."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from rich.console import Console
+
+from batchgemm_kernels.spec import KernelSpec
+from batchgemm_kernels.targets import cache
+from batchgemm_kernels.targets.compiler import compile_ahead, compiler
+from batchgemm_kernels.threads import share_out
+
+from .backends import context_named
+from .backends.base import Device
+from .backends.host_cpu import thread_count
+from .precompile import Shape, needed_kernels
+from .terminal import progress_bar
+
+
+def fill(device: Device, is_here: bool, dtypes: Sequence[str], shapes: Sequence[Shape], console: Console) -> None:
+    """A device that `is_here` also has its driver assemble them, if the driver's work can be stored."""
+    cache.created_folder()  # a folder that cannot be written is refused before the work
+    families, target = needed_kernels(device, dtypes, shapes), device.target
+    specs = [spec for family in families for spec in family]
+    missing = [[(spec, target) for spec in family if not compiler.has(spec, target)] for family in families]
+    missing = [family for family in missing if family]
+    with progress_bar(Console(stderr=True)) as bar:
+        task = bar.add_task(f"Compiling for {target.split()[0]}", total=len(missing))
+        compile_ahead(missing, lambda: bar.advance(task))
+        for spec in specs:  # which raises what went wrong
+            compiler.binary(spec, target)
+        if is_here and device.id.startswith("cuda"):
+            context, task = context_named(device.id), bar.add_task("Assembling", total=len(specs))
+
+            def assemble(taken: Iterator[KernelSpec]) -> None:
+                for spec in taken:
+                    context.prepare(spec)
+
+            share_out(assemble, specs, thread_count(), lambda: bar.advance(task))
+    console.print(f"{device}: {len(specs)} kernels, of which {sum(map(len, missing))} are new", soft_wrap=True)
