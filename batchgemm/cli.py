@@ -44,7 +44,7 @@ def _info(_: argparse.Namespace, console: Console) -> int:
     if not any(device.kind == "cpu" and device.id != HOST_ID for device in found):
         console.print(f"No SYCL CPU device was found; NumPy arrays need none. {no_cpu_device_advice()}")
     console.print(*users_table(found), _cache_summary(), sep="\n", soft_wrap=True)
-    return 0
+    return 0 if found else 1
 
 
 def _cache_summary() -> str:
@@ -85,6 +85,8 @@ def _compile(arguments: argparse.Namespace, _: Console) -> int:
 def _selftest(arguments: argparse.Namespace, console: Console) -> int:
     console.print(_versions())
     names = [arguments.device] if arguments.device else [device.id for device in devices()]
+    if not names:
+        raise RuntimeError(f"no device was found. {no_cpu_device_advice()}")
     passed = [selftest(context_named(name), arguments.only, arguments.emulate, console) for name in names]
     return 0 if all(passed) else 1
 

@@ -10,8 +10,6 @@ import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import dpnp
 import numpy as np
@@ -19,6 +17,7 @@ import numpy as np
 import batchgemm
 from batchgemm_kernels.targets.compiler import compiler
 
+from .memory import peak_beyond_result
 from .places import timed
 from .subjects import warm_up
 
@@ -80,21 +79,6 @@ def _hundred_shapes(device: str) -> tuple[int, int]:
         a, b = dpnp.asarray(np.ones((16, m, k)), device=device), dpnp.asarray(np.ones((16, k, n)), device=device)
         np.testing.assert_array_equal(batchgemm.matmul(a, b).asnumpy(), k)
     return len(shapes), compiler.compiled
-
-
-def _peak_memory() -> int:
-    return next(
-        int(line.split()[1]) << 10 for line in Path("/proc/self/status").read_text().splitlines() if "VmHWM" in line
-    )
-
-
-def peak_beyond_result(call: Callable[[], Any]) -> int:
-    """The bytes by which a call on dpnp arrays raises the process's peak, beyond its result."""
-    time.sleep(0.2)  # until the last result is released
-    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    before = _peak_memory()
-    (result := call()).sycl_queue.wait()
-    return int(max(_peak_memory() - before - result.nbytes, 0))
 
 
 def _peaks(device: str) -> list[int]:

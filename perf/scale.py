@@ -17,6 +17,7 @@ from batchgemm.pieces import streaming
 from batchgemm.terminal import tracked
 
 from .machine import Machine, Row
+from .memory import peak_beyond_result
 from .places import Run, timed
 from .subjects import warm_up
 from .tables import summary_table, times
@@ -48,8 +49,6 @@ def _medians(*runs: Run) -> list[float]:
 def _peak_beyond(run: Callable[[], Any], machine: Machine) -> float:
     """The MiB by which a call raises the device's peak, beyond its result."""
     if machine.device.kind == "cpu":
-        from .cpu_overheads import peak_beyond_result
-
         return peak_beyond_result(run) / 2**20
     import torch
 

@@ -11,12 +11,15 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import batchgemm as bg
+from batchgemm.arrays.numpy_arrays import NUMPY
+from batchgemm.backends import context_named, with_work_groups
 from batchgemm.factoring import steps
-from batchgemm.planning import execution
+from batchgemm.planning import execution, specialisation
 from tests.libraries import Cupy, Dpnp, Numpy
+from tests.sampling import IS_LARGE
 
 ROOT = Path(__file__).parents[1]
-BACKENDS = {"cpu": "SYCL CPU device", "gpu": "SYCL GPU", "cuda": "NVIDIA or AMD GPU"}
+BACKENDS = {"host": "host", "cpu": "SYCL CPU device", "gpu": "SYCL GPU", "cuda": "NVIDIA or AMD GPU"}
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -39,16 +42,33 @@ CORE = re.compile(
 )
 
 
-def pytest_collection_modifyitems(items):
+# The SYCL CPU device runs the host's kernels, which it compiles and builds once more. So of the tests that take `xp`,
+# it gets those of the core and these: each kernel and type, and all that depends on its queues or its memory.
+ON_SYCL = re.compile(
+    r"tests/(arrays|backends|load|pieces)/|test_known_faults"
+    r"|test_reference_method.*every_alpha|test_types.*(int8|bool)|test_accuracy.*test_square.*float64-(solve|cholesky)\]"
+    r"|test_failures.*complex64|test_plan.*streamed.*float64"
+)
+
+
+def pytest_collection_modifyitems(config, items):
+    left_out = []
     for item in items:
-        if CORE.search(item.nodeid):
+        is_core = CORE.search(item.nodeid.replace("[host", "[cpu"))
+        if is_core:
             item.add_marker("core")
+        if hasattr(item, "callspec") and item.callspec.params.get("xp") == "cpu":
+            left_out += [] if IS_LARGE or is_core or ON_SYCL.search(item.nodeid) else [item]
+    config.hook.pytest_deselected(items=left_out)
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
-    """The user's cache is left alone, unless BATCHGEMM_CACHE_DIR names one to reuse between runs."""
-    os.environ.setdefault("BATCHGEMM_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    """The workers share one. The user's is left alone, unless BATCHGEMM_CACHE_DIR names it to reuse between runs."""
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ.setdefault("BATCHGEMM_CACHE_DIR", str(shared / "cache"))
     os.environ["BATCHGEMM_TUNING_FILE"] = str(tmp_path_factory.mktemp("tuning") / "none.json")
 
 
@@ -63,10 +83,14 @@ def _fresh_plans():
     """No test inherits the kernels that another's shapes had earned."""
     execution.execution_for.cache_clear()
     steps.step_for.cache_clear()
+    specialisation.specialisation_of.cache_clear()
 
 
 def _library(backend):
-    found = {"cuda" if device.id.startswith(("cuda", "hip")) else device.kind for device in bg.devices()}
+    if backend == "host":
+        return Numpy()
+    others = [device for device in bg.devices() if device.id != "cpu"]
+    found = {"cuda" if device.id.startswith(("cuda", "hip")) else device.kind for device in others}
     if backend not in found:
         pytest.skip(f"no {BACKENDS[backend]}")
     return Cupy(pytest.importorskip("cupy")) if backend == "cuda" else Dpnp(backend)
@@ -75,6 +99,12 @@ def _library(backend):
 @pytest.fixture(scope="session", params=BACKENDS)
 def xp(request):
     """The array library and device under test."""
+    return _library(request.param)
+
+
+@pytest.fixture(scope="session", params=["cpu", "gpu", "cuda"])
+def device_xp(request):
+    """An `xp` that is not the host's."""
     return _library(request.param)
 
 
@@ -90,9 +120,23 @@ def cupy():
 
 @pytest.fixture(scope="session")
 def host():
-    if not any(device.kind == "cpu" for device in bg.devices()):
-        pytest.skip(f"no {BACKENDS['cpu']}")
+    """NumPy, for tests that may also need the SYCL CPU device, which runs the kernels that have work-groups."""
+    _library("cpu")
     return Numpy()
+
+
+@pytest.fixture(autouse=True)
+def general_kernels(monkeypatch):
+    """Plain calls stay on them, even beside a plan for their shape. The tests of specialisation override this."""
+    monkeypatch.setattr(specialisation.Specialisation, "is_due", lambda *_: False)
+
+
+@pytest.fixture
+def numpy_on_sycl(host, monkeypatch):
+    """The SYCL CPU device's context, on which NumPy arrays then run."""
+    context = with_work_groups(context_named("cpu"))
+    monkeypatch.setitem(vars(NUMPY), "_context", context)
+    return context
 
 
 @pytest.fixture

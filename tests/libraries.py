@@ -4,6 +4,8 @@ import numpy as np
 
 
 class Numpy:
+    module, device = np, "cpu"
+
     def array(self, values):
         return np.array(values)
 

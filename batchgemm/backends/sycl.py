@@ -77,7 +77,9 @@ def _architecture(device: dpctl.SyclDevice) -> str:
     return ""
 
 
-def _build_options(device: dpctl.SyclDevice) -> str:
+def _build_options(device: dpctl.SyclDevice, spec: KernelSpec) -> str:
+    if device.is_cpu and (spec.emulated or spec.plays_sub_groups):  # optimising takes far longer than a test runs
+        return "-cl-opt-disable"
     return INTEL_BUILD_OPTIONS[device.backend.name] if device.is_gpu and "Intel" in device.vendor else ""
 
 
@@ -137,7 +139,7 @@ class SyclContext:
     prepare = load
 
     def _build(self, spec: KernelSpec) -> Any:
-        binary, options = compiler.binary(spec, self.device.target), _build_options(self.queue.sycl_device)
+        binary, options = compiler.binary(spec, self.device.target), _build_options(self.queue.sycl_device, spec)
         if (program := built_program(self.queue, binary, options)) is None:
             raise RefusedError(f"the driver of {self.device} could not build {spec.source}")
         return program.get_sycl_kernel(ENTRY_POINT)

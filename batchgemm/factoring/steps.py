@@ -54,9 +54,7 @@ def kernel_spec(
     names = word_names(Arguments)
     fixed = {name for name in names if name.startswith(("team.", "task.method"))}
     if kernel == "solve":  # so that each routine gets only its own stages
-        absent = tuple(
-            f"slots.{name}." for name, slot in zip(Slots._fields, record.slots, strict=True) if not slot.rows
-        )
+        absent = [f"slots.{name}." for name, slot in record.slots._asdict().items() if not slot.rows]
         fixed |= {name for name in names if name.startswith((*absent, "task.factors", "task.adjoint"))}
     if is_own:
         varying = (".address", ".member", ".row", ".col")

@@ -18,8 +18,8 @@ def fitted_tile(
     widths = {min(wide, vectors) for wide in unit.widths if wide % multiple == 0}
     tiles = []
     for wide in sorted(widths):
-        # Besides the accumulators: a row of B, one element of A, and the edge's mask.
-        room = (unit.registers - wide - 1 - is_masked) // (wide * parts)
+        # Besides the accumulators: a row of B, elements of A, and the edge's mask.
+        room = (unit.registers - wide - unit.broadcasts - is_masked) // (wide * parts)
         if rows == 1:  # it uses B straight from memory
             room = int(wide * parts <= unit.registers // 2)
         if room:

@@ -22,9 +22,8 @@ _BATCH = 1 << 16
 def offline_device(target: str) -> Device:
     """For an architecture, or for a host with the vector unit of this name."""
     if unit := next((each for each in VECTOR_UNITS if each.name == target), None):
-        return Device(
-            target, HOST_ID, "cpu", True, 1, 1, 0, unit, USUAL_CORE_CACHE, USUAL_LAST_CACHE, target=unit.target
-        )
+        caches = USUAL_CORE_CACHE, USUAL_LAST_CACHE
+        return Device(target, HOST_ID, "cpu", True, 1, 1, 0, unit, *caches, target=unit.target)
     family = ARCHITECTURES[target]
     return Device(
         target, "cuda" if family.vendor == "nvidia" else target, family.kind, family.has_float64, 1, 1024,

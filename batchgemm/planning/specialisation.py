@@ -68,7 +68,7 @@ class Specialisation:
             if self._is_stored or all([background.has_compiled(spec, context.device.target) for spec in self._specs]):  # noqa: C419
                 if may_wait:
                     _arrivals.prepare(context, self._specs)
-                self._is_ready = all(map(context.is_prepared, self._specs))
+                self._is_ready = may_wait or all(map(context.is_prepared, self._specs))
         except (CompileError, RefusedError, MemoryError) as error:
             self._error = str(error)
         if self._is_ready or self._error:

@@ -21,7 +21,9 @@ def _products(count: int) -> str:
 def tuning_of(device: Device) -> str:
     """How many products have a measured choice on this device."""
     try:
-        own = len(table.entries(table.path()).get(table.device_key(device), {}))
+        own = len(
+            {key for name, keys in table.entries(table.path()).items() if table.serves(name, device) for key in keys}
+        )
     except (OSError, ValueError):  # `users_table` says why
         own = 0
     shipped = len(table.entries(table.SHIPPED).get(table.family_key(device), {}))
@@ -50,7 +52,7 @@ def _choice(entry: dict[str, Any]) -> str:
 
 def users_table(devices: Sequence[Device]) -> Iterator[str]:
     """Its lines. A table that cannot be used is left as it is."""
-    file, present = table.path(), {table.device_key(device) for device in devices}
+    file = table.path()
     try:
         entries = {device: own for device, own in table.entries(file).items() if own}
     except (OSError, ValueError) as error:
@@ -58,5 +60,6 @@ def users_table(devices: Sequence[Device]) -> Iterator[str]:
         return
     yield f"Your tuning table: {_products(sum(map(len, entries.values())))}, in {file}"
     for device, own in entries.items():
-        yield printable(f"  {device}" + ("" if device in present else " (not found here, so these are not used)"))
+        is_present = any(table.serves(device, each) for each in devices)
+        yield printable(f"  {device}" + ("" if is_present else " (not found here, so these are not used)"))
         yield from (printable(f"    {_problem(key)}: {_choice(entry)}") for key, entry in own.items())

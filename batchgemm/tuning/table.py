@@ -31,6 +31,9 @@ class Choice(NamedTuple):
     pinned: Pinned = Pinned()
 
 
+Choices = dict[str, dict[str, Choice]]  # by problem, and then by device
+
+
 class _NewerError(ValueError):
     pass
 
@@ -42,6 +45,11 @@ def path() -> Path:
 
 def device_key(device: Device) -> str:
     return f"{device.name}, {device.compute_units} compute units"
+
+
+def serves(name: str, device: Device) -> bool:
+    """Whether the entries under this name apply. A CPU's do for any number of threads."""
+    return name == device_key(device) or (device.kind == "cpu" and name.rpartition(", ")[0] == device.name)
 
 
 def family_key(device: Device) -> str:
@@ -92,19 +100,22 @@ def _decoded(entry: dict[str, Any]) -> Choice:
     return Choice(Options(**options), Pinned(**pinned))
 
 
-def _parsed(file: Path) -> tuple[dict[str, Any], dict[tuple[str, str], Choice]]:
+def _parsed(file: Path) -> tuple[dict[str, Any], Choices]:
     try:
         document = json.loads(file.read_text(encoding="utf-8-sig"))
         if document["format"] > FORMAT:
             raise _NewerError(f"its format {document['format']} is newer than this batchgemm's, {FORMAT}")
-        devices = document["devices"].items()
-        return document, {(device, key): _decoded(entry) for device, own in devices for key, entry in own.items()}
+        choices: Choices = {}
+        for device, own in document["devices"].items():
+            for key, entry in own.items():
+                choices.setdefault(key, {})[device] = _decoded(entry)
+        return document, choices
     except (KeyError, TypeError, AttributeError, RecursionError) as error:
         raise ValueError(f"it is not laid out as a tuning table ({type(error).__name__}: {error})") from None
 
 
 @lru_cache(4)
-def _choices(file: Path, stamp: tuple[int, ...]) -> dict[tuple[str, str], Choice]:
+def _choices(file: Path, stamp: tuple[int, ...]) -> Choices:
     """Read, and warned about, once for each state of the file."""
     try:
         return _parsed(file)[1]
@@ -121,24 +132,26 @@ def entries(file: Path) -> dict[str, dict[str, dict[str, Any]]]:
         return {}
 
 
-def _lookup(file: Path, device: str, key: str) -> Choice | None:
+def _lookup(file: Path, device: Device, key: str) -> Choice | None:
     try:
         status = file.stat()
     except OSError:
         return None
-    return _choices(file, (status.st_ino, status.st_mtime_ns, status.st_size)).get((device, key))
+    by_name = _choices(file, (status.st_ino, status.st_mtime_ns, status.st_size)).get(key, {})
+    own = by_name.get(family_key(device) if file == SHIPPED else device_key(device))
+    return own or next((choice for name, choice in by_name.items() if serves(name, device)), None)
 
 
 def is_stored(device: Device, problem: Problem, options: Options) -> bool:
-    return _lookup(path(), device_key(device), problem_key(problem, options)) is not None
+    return _lookup(path(), device, problem_key(problem, options)) is not None
 
 
 def tuned_choice(device: Device, problem: Problem, options: Options) -> tuple[Options, Pinned, str] | None:
     """With the file that has it: the user's, or else the shipped one."""
     if not is_tunable(options) or problem.extras.is_ragged:
         return None
-    for file, name in (path(), device_key(device)), (SHIPPED, family_key(device)):
-        if choice := _lookup(file, name, problem_key(problem, options)):
+    for file in path(), SHIPPED:
+        if choice := _lookup(file, device, problem_key(problem, options)):
             return replace(choice.options, tf32=options.tf32), choice.pinned, str(file)
     return None
 

@@ -28,6 +28,7 @@ class VectorUnit:
     machine: str  # as `platform.machine` names it
     processor: str  # what LLVM compiles for on the host
     features: str  # all that it then uses beyond the machine's least, in LLVM's names
+    broadcasts: int = 1  # registers that a tile leaves for the elements of A
 
     @property
     def target(self) -> str:
@@ -44,7 +45,7 @@ VECTOR_UNITS = (
     VectorUnit("SSE", 16, 16, *_OF_16_REGISTERS, "x86_64", "x86-64", ""),
     VectorUnit("AVX2", 32, 16, *_OF_16_REGISTERS, "x86_64", "x86-64-v3", _LEVEL_3),
     VectorUnit("AVX-512", 64, 32, *_OF_32_REGISTERS, "x86_64", "x86-64-v4", _LEVEL_4),
-    VectorUnit("NEON", 16, 32, *_OF_32_REGISTERS, "aarch64", "generic", ""),
+    VectorUnit("NEON", 16, 32, *_OF_32_REGISTERS, "aarch64", "generic", "", broadcasts=8),
 )
 
 

@@ -42,7 +42,8 @@ class BackgroundCompiler:
 
     def has_compiled(self, spec: KernelSpec, target: str) -> bool:
         """Whether `compiler.binary` has this kernel now. If not, it is on its way. This never waits."""
-        job = self._jobs.setdefault((spec, target), _Job())
+        if (job := self._jobs.get((spec, target))) is None:
+            job = self._jobs.setdefault((spec, target), _Job(is_done=compiler.has(spec, target)))
         if not (job.is_done or job.error or self._lock.locked()):
             with self._lock:
                 try:

@@ -127,7 +127,7 @@ def compile_kernel(spec: KernelSpec, target: str) -> bytes:
         spelling = replace(spelling, publishing=partial(_cpu_shuffle, spec.group_size, spec.sub_group_size or 1))
     else:
         spelling = replace(spelling, words=words + _GPU_SHUFFLE)
-    if spec.plays_sub_groups:
+    if spec.plays_sub_groups or (for_cpu and spec.emulated):  # these are built unoptimised, and so without sub-groups
         spelling, spec = _with_played_sub_groups(spelling, spec.sub_group_size), replace(spec, sub_group_size=0)
     module = optimise(link(spec, toolchain.FRONT_END, spelling), toolchain.machine_for_passes, spec.unrolls_spans)
     text = without_odd_integers(str(module))

@@ -99,7 +99,8 @@ def test_buffers_and_sequences(host):
         assert_same(bg.matmul(SQUARES, vector), SQUARES @ np.arange(4))
 
 
-def test_they_join_arrays_on_a_device(xp):
+def test_they_join_arrays_on_a_device(device_xp):
+    xp = device_xp
     for like in Stored(B), Stored(big_endian(B)), B[::-1].copy()[::-1].data:
         assert (xp.host(bg.matmul(xp.array(A), like)) == A @ B).all()
     results = bg.grouped_gemm([Stored(A), xp.array(A)], [xp.array(B), Stored(B)])

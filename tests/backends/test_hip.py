@@ -27,10 +27,10 @@ A, B = (draw(np.random.default_rng(seed), (3, 20, 20), "float32") for seed in ra
 
 
 @pytest.fixture
-def runtime(host, monkeypatch):
+def runtime(numpy_on_sycl, monkeypatch):
     stand_in = Hip("gfx90a", "gfx1030")
     monkeypatch.setattr(hip_runtime, "library", lambda: stand_in)
-    monkeypatch.setattr(hip, "compiler", SimpleNamespace(binary=image_of))
+    monkeypatch.setattr(hip, "compiler", SimpleNamespace(binary=image_of, has=lambda *_: False))
     monkeypatch.setattr(hip, "_contexts", {})
     monkeypatch.setattr(trust, "_verdicts", {})
     placement.context_for.cache_clear()
@@ -55,7 +55,7 @@ def install(monkeypatch):
 
 
 def test_devices(runtime):
-    found = [(each.id, each.target, each.architecture, max(each.sub_group_sizes)) for each in bg.devices()[-2:]]
+    found = [(each.id, each.target, each.architecture, max(each.sub_group_sizes)) for each in bg.devices()[-3:-1]]
     assert found == [("hip:0", "gfx90a", "gfx90a", 64), ("hip:1", "gfx1030", "", 32)]
 
 

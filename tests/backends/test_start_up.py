@@ -13,6 +13,8 @@ from batchgemm.backends import opencl_loaders, opencl_runtime
 pytestmark = pytest.mark.usefixtures("host")
 
 PRODUCT = "float(bg.matmul(np.ones((9, 9), 'f'), np.ones((9, 9), 'f'))[0, 0])"
+# It has no kernel to compile, and still finds the device.
+ON_SYCL = "bg.matmul(*[__import__('dpnp').empty((0, 9, 9), dtype='f', device='cpu')] * 2).shape[1]"
 
 
 def test_importing_loads_no_compiler_and_no_runtime(run_python):
@@ -21,7 +23,7 @@ def test_importing_loads_no_compiler_and_no_runtime(run_python):
         heavy = lambda: sorted({{"numba", "llvmlite", "numba_dpex", "dpctl", "dpnp"}} & set(sys.modules))
         print(heavy(), {PRODUCT}, heavy())
     """
-    assert run_python(script) == "[] 9.0 ['dpctl']\n"
+    assert run_python(script) == "[] 9.0 ['llvmlite']\n"
 
 
 @pytest.mark.parametrize("imports", ["dpnp, batchgemm", "batchgemm, dpnp"])
@@ -57,10 +59,10 @@ def test_the_cpu_is_found_with_a_distributions_loader(run_python, ocl_icd, tmp_p
         {load * (way == "loaded before")}
         import batchgemm as bg
         {load * (way == "loaded after")}
-        print({PRODUCT}, *{{line.split()[-1] for line in open("/proc/self/maps") if "libOpenCL" in line}})
+        print({ON_SYCL}, *{{line.split()[-1] for line in open("/proc/self/maps") if "libOpenCL" in line}})
     """
     variables = {"LD_LIBRARY_PATH": tmp_path} if way == "on the path" else {}
-    assert run_python(script, OPENCL_VENDOR_PATH="", **variables) == f"9.0 {ocl_icd.resolve()}\n"
+    assert run_python(script, OPENCL_VENDOR_PATH="", **variables) == f"9 {ocl_icd.resolve()}\n"
 
 
 @pytest.mark.parametrize(
@@ -95,23 +97,23 @@ def test_another_system_gets_one_sentence(monkeypatch, system):
         importlib.reload(sys.modules["batchgemm"])
 
 
-def test_on_arm_the_advice_is_a_gpu(monkeypatch):
+def test_on_arm_the_advice_names_the_cause(monkeypatch):
     monkeypatch.setattr(platform, "machine", lambda: "aarch64")
-    assert 'only for x86-64. Use arrays on a GPU, or device="gpu"' in opencl_runtime.no_cpu_device_advice()
+    assert "only for x86-64" in opencl_runtime.no_cpu_device_advice()
 
 
-def test_without_a_device_the_error_and_info_say_what_to_do(run_python):
+def test_without_a_sycl_device_numpy_arrays_work_and_the_error_and_info_say_what_to_do(run_python):
     script = f"""
         import numpy as np, batchgemm as bg, batchgemm.cli
         try:
-            {PRODUCT}
+            bg.gemm([[1.0]], [[1.0]], options=bg.Options(kernel="wide_tile"))
         except RuntimeError as error:
             print(error)
-        print(batchgemm.cli.main(["info"]))
+        print(batchgemm.cli.main(["info"]), {PRODUCT})
     """
     output = run_python(script, ONEAPI_DEVICE_SELECTOR="cuda:*", COLUMNS=200)
     assert output.count("ONEAPI_DEVICE_SELECTOR=cuda:* may hide it") == 2
-    assert output.endswith("1\n")
+    assert output.endswith("0 9.0\n")
 
 
 FORK = f"""
@@ -121,7 +123,8 @@ warnings.filterwarnings("ignore", "This process .* is multi-threaded")
 if os.fork() == 0:
     import batchgemm as bg
     try:
-        print({PRODUCT}, flush=True)
+        print({PRODUCT}, end=" ")
+        print(bg.gemm(np.ones((0, 9, 9)), np.ones((9, 9)), options=bg.Options(kernel="wide_tile")).shape[1], flush=True)
     except RuntimeError as error:
         print(error, flush=True)
     os._exit(0)
@@ -134,14 +137,15 @@ print({PRODUCT})
 @pytest.mark.parametrize(
     ("before", "child_says"),
     [
-        ("import batchgemm, dpnp", "9.0"),
-        (f"import batchgemm as bg; {PRODUCT}", "forked after SYCL had started"),
+        ("import batchgemm, dpnp", "9.0 9"),
+        (f"import batchgemm as bg; {ON_SYCL}", "forked after SYCL had started"),
         ("import dpnp; dpnp.ones(9).sum()", "forked after SYCL had started"),
     ],
     ids=["imported", "used", "used by dpnp alone"],
 )
-def test_a_forked_child_is_right_or_says_why_not(run_python, before, child_says):
+def test_a_forked_child_has_the_host_and_says_if_it_lacks_sycl(run_python, before, child_says):
     runtime = opencl_runtime.find_cpu_runtime()
     child, parent = run_python(FORK.format(before=before), OCL_ICD_FILENAMES=runtime).splitlines()
+    assert child.startswith("9.0 ")
     assert child_says in child
     assert parent == "9.0"

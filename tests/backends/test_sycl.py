@@ -21,7 +21,7 @@ def builds(host, monkeypatch):
         return SimpleNamespace(get_sycl_kernel=lambda name: object())
 
     monkeypatch.setattr(sycl, "compiler", SimpleNamespace(binary=lambda spec, target: b""))
-    monkeypatch.setattr(dpctl.program, "create_program_from_spirv", build)
+    monkeypatch.setattr(sycl, "built_program", build)
     return seen
 
 
@@ -39,7 +39,7 @@ def test_no_kernel_is_built_twice_since_the_driver_keeps_each_copy(builds):
 @pytest.mark.parametrize(("backend", "prefix"), [("level_zero", "-ze-"), ("opencl", "-cl-")])
 def test_an_intel_gpu_divides_correctly_and_keeps_64_bit_offsets(builds, backend, prefix):
     context = sycl.SyclContext(dpctl.SyclQueue("cpu"))
-    gpu = SimpleNamespace(is_gpu=True, vendor="Intel(R) Corporation", backend=dpctl.backend_type[backend])
+    gpu = SimpleNamespace(is_gpu=True, is_cpu=False, vendor="Intel(R) Corporation", backend=dpctl.backend_type[backend])
     context.queue = SimpleNamespace(sycl_device=gpu)
     context.load(spec(1))
     division, offsets = builds[0].split()

@@ -87,9 +87,9 @@ def test_a_read_only_out_is_refused(host, sycl):
             bg.matmul(library.array(A), library.array(B), out=out)
 
 
-def test_operands_in_different_places_are_both_named(host, xp):
+def test_operands_in_different_places_are_both_named(device_xp):
     with pytest.raises(ValueError, match=r"a is a \w+ array on .*:.* but b is a NumPy array in host memory"):
-        bg.matmul(xp.array(A), B)
+        bg.matmul(device_xp.array(A), B)
 
 
 def test_a_result_that_cannot_fit_is_refused_at_once_and_calls_go_on(xp):

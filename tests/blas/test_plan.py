@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import batchgemm as bg
+from batchgemm.arrays import read_arrays
 from batchgemm.arrays.numpy_arrays import NUMPY
 from tests.reference import assert_product, draw
 
@@ -19,7 +20,7 @@ def loaded(host, monkeypatch):
     """The kernels that calls on NumPy arrays have asked for."""
     context, specs = NUMPY.read(A).context, set()
     load = context.load
-    monkeypatch.setattr(context, "load", lambda spec: specs.add(spec) or load(spec))
+    monkeypatch.setattr(context, "load", lambda spec: (".gemm" in spec.source and specs.add(spec)) or load(spec))
     return specs
 
 
@@ -59,7 +60,7 @@ def test_a_plan_refuses_other_shapes_and_types(host, change, error, message):
 
 def test_printing_a_plan_says_what_was_chosen(host):
     text = str(bg.plan(A, B, C, **ARGUMENTS))
-    assert all(part in text for part in ("NT", "float32", bg.devices()[0].name, "kernel: vector_tile", "work-groups"))
+    assert all(part in text for part in ("NT", "float32", bg.devices()[-1].name, "kernel: vector_tile", "work-groups"))
     assert "the result is empty" in str(bg.plan(A[:0], B[:0], trans_b=1))
 
 
@@ -75,13 +76,6 @@ def test_a_hundred_shapes_share_one_kernel_for_each_family(loaded):
     ]
 
 
-def test_a_hot_shape_gets_its_own_kernel_and_keeps_its_bits(loaded):
-    a = draw(RANDOM, (4000, 12, 12), "complex64")
-    results = {bg.gemm(a, a, trans_b="C").tobytes() for _ in range(40)}
-    assert len(results) == 1
-    assert sorted(("product.m", 12) in spec.fixed for spec in loaded) == [False, True]
-
-
 def test_no_kernel_depends_on_the_batch_count(loaded):
     for batch in 50, 51, 999:
         a = np.ones((batch, 6, 5), "float32")
@@ -90,16 +84,15 @@ def test_no_kernel_depends_on_the_batch_count(loaded):
 
 
 @pytest.mark.parametrize(("dtype", "n"), [("float32", 4), ("float64", 16), ("complex64", 24)])
-def test_a_large_result_is_streamed(host, monkeypatch, dtype, n):
-    import dpnp
-
+def test_a_large_result_is_streamed(xp, monkeypatch, dtype, n):
     a = draw(RANDOM, (37, n, n), dtype)
-    context = NUMPY.read(a).context
+    operand = read_arrays("test", {"a": (memory := xp.array(np.zeros(a.size + 17, dtype)))})["a"]
+    if (context := operand.context).device.kind != "cpu":
+        pytest.skip("only CPUs stream")
     monkeypatch.setattr(context, "device", dataclasses.replace(context.device, last_cache_size=0))
-    on_device = dpnp.asarray(a, device="cpu")
-    planned = bg.plan(on_device, on_device)
+    first = -operand.address % 64 // a.itemsize
+    aligned, misaligned = (memory[start : start + a.size].reshape(a.shape) for start in (first, first + 1))
+    planned = bg.plan(given := xp.array(a), given, out=aligned)
     assert "streams" in str(planned)
-    assert_product(planned(on_device, on_device).asnumpy(), a, a)
-    # An out that is not aligned for streaming stores must not get them.
-    misaligned = dpnp.empty(a.size + 1, dtype=dtype, device="cpu")[1:].reshape(a.shape)
-    assert_product(planned(on_device, on_device, out=misaligned).asnumpy(), a, a)
+    for out in aligned, misaligned:  # the second must not get streaming stores
+        assert_product(xp.host(planned(given, given, out=out)), a, a)

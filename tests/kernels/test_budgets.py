@@ -10,6 +10,7 @@ import pytest
 
 from batchgemm.backends.base import Device
 from batchgemm.planning.offline import dense_execution, offline_execution
+from batchgemm_kernels.gemm.cpu_table import unit_of_size
 from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.listings import listing
 from tests.kernels.outside_tools import needs_iga64, needs_ocloc, needs_ptxas
@@ -63,7 +64,7 @@ def test_a_gpu_kernel(target, product, registers, spills, local_memory, instruct
 
 @pytest.mark.parametrize(("processor", "size", "register"), [("core-avx2", 32, "ymm"), ("skx", 64, "zmm")])
 def test_a_cpu_kernel_keeps_its_sums_in_whole_vectors(cpu_assembly, processor, size, register):
-    device = Device("", "", "cpu", True, 2, 1024, 0, size, 1 << 20, 32 << 20, target="spirv-cpu")
+    device = Device("", "", "cpu", True, 2, 1024, 0, unit_of_size(size), 1 << 20, 32 << 20, target="spirv-cpu")
     execution = dense_execution("gemm", SimpleNamespace(device=device), "float64", (48, 48, 48), 100)
     assembly = cpu_assembly(compiler.binary(execution.launch(True).spec, device.target), processor)
     products = re.findall(r"vfmadd.*", assembly)

@@ -42,6 +42,7 @@ def test_the_key_covers_the_whole_spec_and_the_target():
 def test_the_key_covers_the_sources_and_the_compilers(tmp_path, monkeypatch):
     copy = Path(shutil.copytree(Path(batchgemm_kernels.__file__).parent, tmp_path / "kernels"))
     monkeypatch.setattr(cache, "__file__", str(copy / "targets" / "cache.py"))
+    monkeypatch.setattr(cache, "_source_digest", cache._source_digest.__wrapped__)
     digest = cache.toolchain_digest.__wrapped__
     original = digest()
     assert original == cache.toolchain_digest()

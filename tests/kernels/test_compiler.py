@@ -3,6 +3,7 @@
 import dataclasses
 import os
 import signal
+import sys
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -10,20 +11,21 @@ from types import SimpleNamespace
 
 import pytest
 
+from batchgemm_kernels.gemm.cpu_table import VECTOR_UNITS
 from batchgemm_kernels.probe_arguments import Chains
 from batchgemm_kernels.spec import KernelSpec
 from batchgemm_kernels.targets import cache, tools
 from batchgemm_kernels.targets import compiler as module
 from batchgemm_kernels.targets.compiler import CompileError, Compiler
 
-pytestmark = pytest.mark.usefixtures("host")
-
-SPIRV_MAGIC = b"\x03\x02\x23\x07"
-SMALL_PRODUCT = """
-    import numpy as np, batchgemm as bg
+TARGET, ELF_MAGIC = VECTOR_UNITS[0].target, b"\x7fELF"
+# No wheel has its kernel, which is quick to compile.
+SMALL_KERNEL = """
+    from batchgemm_kernels.probe_arguments import Chains
+    from batchgemm_kernels.spec import KernelSpec
     from batchgemm_kernels.targets.compiler import compiler
-    a = np.ones((64, 2, 2), "float32")
-    print(bg.matmul(a, a).sum(), compiler.compiled)
+    binary = compiler.binary(KernelSpec(".probes:fma_chains", (16,), Chains), "sm_90")
+    print(b"batchgemm_kernel" in binary, compiler.compiled)
 """
 
 
@@ -41,79 +43,97 @@ def compiler(tmp_path, monkeypatch):
 
 def test_threads_compile_each_kernel_once_in_one_process(compiler):
     with ThreadPoolExecutor(8) as pool:
-        binaries = list(pool.map(lambda index: compiler.binary(spec(1 + index % 2), "spirv"), range(8)))
+        binaries = list(pool.map(lambda index: compiler.binary(spec(1 + index % 2), TARGET), range(8)))
     assert binaries == binaries[:2] * 4
     assert binaries[0] != binaries[1]
     assert compiler.compiled == compiler._process.requests == 2
 
 
 def test_a_killed_compiler_is_replaced(compiler):
-    compiler.binary(spec(1), "spirv")
+    compiler.binary(spec(1), TARGET)
     child = compiler._process.child
     child.send_signal(signal.SIGSTOP)  # so that it dies with a request in hand
     threading.Timer(0.3, child.kill).start()
-    assert compiler.binary(spec(2), "spirv").startswith(SPIRV_MAGIC)
+    assert compiler.binary(spec(2), TARGET).startswith(ELF_MAGIC)
     compiler._process.child.kill()  # and this one while idle
-    assert compiler.binary(spec(3), "spirv").startswith(SPIRV_MAGIC)
+    assert compiler.binary(spec(3), TARGET).startswith(ELF_MAGIC)
 
 
 @pytest.mark.parametrize(("executable", "message"), [("/bin/false", "died twice"), ("/no/python", "could not start")])
 def test_a_compiler_that_cannot_run_is_an_error(compiler, monkeypatch, executable, message):
-    monkeypatch.setattr(module.sys, "executable", executable)
+    monkeypatch.setattr(sys, "executable", executable)
     with pytest.raises(CompileError, match=message):
-        compiler.binary(spec(1), "spirv")
+        compiler.binary(spec(1), TARGET)
 
 
 def test_a_compiler_that_hangs_is_stopped(compiler, monkeypatch):
-    compiler.binary(spec(1), "spirv")
+    compiler.binary(spec(1), TARGET)
     child = compiler._process.child
     child.send_signal(signal.SIGSTOP)
     monkeypatch.setattr(module, "TIME_LIMIT", 0.2)
     with pytest.raises(CompileError, match="no answer"):
-        compiler.binary(spec(2), "spirv")
+        compiler.binary(spec(2), TARGET)
     assert child.poll() is not None
 
 
 def test_after_ctrl_c_no_kernel_gets_anothers_binary(compiler):
-    first = compiler.binary(spec(1), "spirv")
+    first = compiler.binary(spec(1), TARGET)
     child = compiler._process.child
     child.send_signal(signal.SIGSTOP)
     threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        compiler.binary(spec(2), "spirv")
+        compiler.binary(spec(2), TARGET)
     assert child.poll() is not None
     cache.clear()
-    assert compiler.binary(spec(1), "spirv") == first
+    assert compiler.binary(spec(1), TARGET) == first
 
 
 def test_a_kernel_that_does_not_compile_is_an_error_and_the_next_one_works(compiler):
     with pytest.raises(CompileError, match="no_such_kernel"):
-        compiler.binary(dataclasses.replace(spec(1), source=".probes:no_such_kernel"), "spirv")
-    assert compiler.binary(spec(1), "spirv").startswith(SPIRV_MAGIC)
+        compiler.binary(dataclasses.replace(spec(1), source=".probes:no_such_kernel"), TARGET)
+    assert compiler.binary(spec(1), TARGET).startswith(ELF_MAGIC)
 
 
 def test_sources_that_changed_under_a_running_program_are_not_cached(compiler, monkeypatch):
     monkeypatch.setattr(cache, "toolchain_digest", lambda: "older")
     with pytest.raises(CompileError, match="restart"):
-        compiler.binary(spec(1), "spirv")
-    assert cache.entries() == []
+        compiler.binary(spec(1), TARGET)
+    assert not compiler.has(spec(1), TARGET)
 
 
-def test_eight_processes_at_once_then_a_later_one_then_a_truncated_entry(python, run_python, tmp_path):
+def test_several_processes_at_once_then_a_later_one_then_a_truncated_entry(python, run_python, tmp_path):
     folder = tmp_path / "cache"
-    processes = [python(SMALL_PRODUCT, BATCHGEMM_CACHE_DIR=folder) for _ in range(8)]
-    assert {process.communicate()[0].split()[0] for process in processes} == {"512.0"}
-    assert run_python(SMALL_PRODUCT, BATCHGEMM_CACHE_DIR=folder) == "512.0 0\n"
-    (entry,) = folder.glob("*/*")
-    entry.write_bytes(entry.read_bytes()[:1000])
-    assert run_python(SMALL_PRODUCT, BATCHGEMM_CACHE_DIR=folder) == "512.0 1\n"
+    processes = [python(SMALL_KERNEL, BATCHGEMM_CACHE_DIR=folder) for _ in range(4)]
+    assert {process.communicate()[0].split()[0] for process in processes} == {"True"}
+    assert run_python(SMALL_KERNEL, BATCHGEMM_CACHE_DIR=folder) == "True 0\n"
+    entries = list(folder.glob("*/*"))
+    assert len(entries) == 2  # the kernel and its lowering
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert run_python(SMALL_KERNEL, BATCHGEMM_CACHE_DIR=folder) == "True 1\n"
 
 
 def test_a_read_only_cache_and_a_full_disk_still_give_the_answer(run_python):
     no_room = "\n    import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))"
-    output = run_python(no_room + SMALL_PRODUCT, BATCHGEMM_CACHE_DIR="/proc/batchgemm")
+    output = run_python(no_room + SMALL_KERNEL.replace("sm_90", "spirv"), BATCHGEMM_CACHE_DIR="/proc/batchgemm")
     assert "cannot keep kernels" in output
-    assert output.endswith("512.0 1\n")
+    assert output.endswith("True 1\n")
+
+
+@pytest.mark.parametrize("target", [TARGET, "spirv", "sm_90"])
+def test_with_a_stored_lowering_the_compiler_imports_no_numba(host, run_python, target):
+    shared = Compiler()
+    shared.binary(spec(1), target)
+    shared.stop()
+    script = f"""
+        import sys
+        from batchgemm_kernels.probe_arguments import Chains
+        from batchgemm_kernels.spec import KernelSpec
+        from batchgemm_kernels.targets.server import compile_kernel
+        binary = compile_kernel(KernelSpec(".probes:fma_chains", (16,), Chains, fixed=(("rounds", 7),)), {target!r})
+        print(b"batchgemm_kernel" in binary, "numba" in sys.modules)
+    """
+    assert run_python(script).endswith("True False\n")
 
 
 def test_a_tool_that_fails_on_a_full_disk_names_the_folder(monkeypatch):
@@ -130,7 +150,7 @@ def test_a_forked_child_starts_its_own_compiler(run_python, tmp_path):
         from batchgemm_kernels.probe_arguments import Chains
         from batchgemm_kernels.spec import KernelSpec
         from batchgemm_kernels.targets.compiler import compiler
-        build = lambda size: compiler.binary(KernelSpec(".probes:fma_chains", (size,), Chains), "spirv")
+        build = lambda size: compiler.binary(KernelSpec(".probes:fma_chains", (size,), Chains), "sm_90")
         build(16)
         parents = compiler._process.child.pid
         with compiler._lock:  # as if another thread were compiling

@@ -5,7 +5,7 @@ import pytest
 
 from batchgemm import linalg
 from batchgemm.factoring import systems
-from batchgemm.planning import execution
+from batchgemm.planning.specialisation import Specialisation
 from tests.linalg import checks
 from tests.linalg.matrices import SPECTRAL_LIMIT, adjoint, assert_small, general, hermitian, norm, on
 from tests.reference import TYPES, draw
@@ -68,7 +68,7 @@ def test_every_team_size_and_members_beyond_a_stack_or_local_memory(xp):
 @pytest.mark.parametrize("dtype", TYPES)
 def test_own_kernels_on_a_full_gpu_where_lanes_leave_loops_at_different_turns(cupy, dtype, n, monkeypatch):
     """At n = 90, the lanes of `inv` once passed a barrier apart."""
-    monkeypatch.setattr(execution, "HUGE_CYCLES", {"gpu": 0})
+    monkeypatch.setattr(Specialisation, "is_due", lambda *_: True)
     a = hermitian(n, dtype)[:1]
     copies = cupy.tile(cupy.asarray(a), (1500, 1, 1))
 
@@ -125,5 +125,5 @@ def test_a_members_bits_depend_on_neither_its_batch_nor_a_shapes_own_kernel(xp, 
     expected = bits(a, ...)
     assert bits(a[::-1], np.s_[::-1]) == expected
     assert bits(a[2:3], 0) == bits(a, 2)
-    monkeypatch.setattr(execution, "HUGE_CYCLES", {"cpu": 0, "gpu": 0})
+    monkeypatch.setattr(Specialisation, "is_due", lambda *_: True)
     assert bits(a, ...) == expected

@@ -179,8 +179,8 @@ def test_the_estimate_finds_what_no_pivot_shows(xp):
     on(xp, linalg.solve, a[:40, :40], np.ones(40))
 
 
-def test_the_form_with_info_never_waits(xp, monkeypatch):
-    a = xp.array(identities(3, 4))
+def test_the_form_with_info_never_waits(device_xp, monkeypatch):
+    a = device_xp.array(identities(3, 4))
     monkeypatch.setattr(type(call.Call("", {"a": a}).peer.kind), "download", None)
     for name in ONE_OPERAND:
         assert type(getattr(linalg, name)(a, return_info=True)[1]) is type(a)

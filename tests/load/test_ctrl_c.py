@@ -9,9 +9,9 @@ from batchgemm.backends.plugin import PluginContext
 
 
 @pytest.mark.parametrize("library", ["numpy", "dpnp"])
-def test_as_a_kernel_is_submitted(host, monkeypatch, library):
+def test_as_a_kernel_is_submitted(numpy_on_sycl, monkeypatch, library):
     dpctl, module = pytest.importorskip("dpctl"), pytest.importorskip(library)
-    context, events = pytest.importorskip("batchgemm.backends.sycl").cpu_context(), []
+    context, events = numpy_on_sycl, []
 
     class Interrupted(dpctl.SyclQueue):
         def submit_async(self, *arguments):
@@ -41,8 +41,6 @@ def test_at_any_moment_of_a_call(host, run_python, library, is_streamed):
     script = f"""
         import contextlib, signal, time, numpy as np, batchgemm as bg, {library} as xp
         from batchgemm.pieces import placement, streaming
-        from batchgemm.planning import execution
-        execution.HOT_CYCLES = 0  # no kernel is built half-way
         placement.IN_PLACE, streaming.PIECE_SIZE = (), 4 << 20
         a = xp.ones((2500, 64, 64), dtype="float32", device="cpu")  # freeing a result of this size unmaps it
         product = lambda: bg.matmul(a, a, device="cpu" if {is_streamed} else None)

@@ -19,6 +19,7 @@ from tests.libraries import Cupy
 MIB = 1 << 20
 MANY_CALLS = """
     import gc, sys, time, psutil, batchgemm as bg, {module} as xp
+    bg.planning.specialisation.HOT_CYCLES = 1e99  # a kernel that came half-way would count as growth
     a = xp.asarray([[[4, 0], [0, 16]]] * 8, dtype="float32", {where})
 
     def memory_after(calls):
@@ -38,8 +39,7 @@ MANY_CALLS = """
 
 def test_memory_is_flat_over_100_000_calls(xp, run_python):
     names = {"module": xp.module.__name__, "where": "" if isinstance(xp, Cupy) else f"device={xp.device!r}"}
-    # No shape gets its own kernel half-way, which would count as growth.
-    script = "\n    from batchgemm.planning import execution; execution.HOT_CYCLES = 0" + MANY_CALLS.format(**names)
+    script = MANY_CALLS.format(**names)
     size, objects = map(int, run_python(script).split())
     assert size < 2 * MIB  # 21 bytes a call
     assert objects < 1000
@@ -60,10 +60,12 @@ def test_caches_stay_bounded_over_1500_shapes(xp):
 
 def test_the_memory_beyond_the_result_does_not_grow_with_the_batch(host, run_python):
     script = """
-        import batchgemm as bg, dpnp
-        from batchgemm_perf.cpu_overheads import peak_beyond_result
+        import batchgemm as bg, numpy as np
+        from batchgemm.planning import specialisation
+        from batchgemm_perf.memory import peak_beyond_result
+        specialisation.HOT_CYCLES = 1e99  # loading a kernel would count as growth
         for batch in 20_000, 20_000, 200_000:
-            a = dpnp.tile(2 * dpnp.eye(16, dtype="float32", device="cpu"), (batch, 1, 1))
+            a = np.tile(2 * np.eye(16, dtype="float32"), (batch, 1, 1))
             calls = lambda: bg.matmul(a, a), lambda: bg.linalg.pinv(a, return_info=True)[0]
             for call, trace in [*zip(calls, (64, 8))] * 2:
                 assert call()[-1].trace() == trace
@@ -77,7 +79,7 @@ def test_the_memory_beyond_the_result_does_not_grow_with_the_batch(host, run_pyt
 def test_ctrl_c_during_a_compile_leaves_no_process_and_no_file(host, python, tmp_path):
     script = """
         import numpy as np, batchgemm as bg
-        bg.linalg.svd(np.ones((5, 9, 9), "complex128"))
+        bg.matmul(np.ones((5, 9, 9), "complex128"), np.ones((9, 9), "int8"))  # no wheel has this kernel
     """
     program = python(script, BATCHGEMM_CACHE_DIR=tmp_path / "cache")
     while not (children := [each for each in psutil.Process(program.pid).children() if each.cpu_times().user > 1]):
@@ -98,7 +100,7 @@ def test_a_result_that_cannot_fit_names_its_size(xp, routine):
 
 def test_a_result_that_linux_would_grant_but_not_hold(host, monkeypatch):
     assert 0 < host_memory.room() < psutil.virtual_memory().total + psutil.swap_memory().total
-    monkeypatch.setattr(host_memory, "_group_limits", lambda: [900 * MIB])
+    monkeypatch.setattr(host_memory, "memory_limit", lambda: 900 * MIB)
     monkeypatch.setattr(host_memory, "_kilobytes", lambda file, name, *_: {"MemTotal": 1 << 40}.get(name, 0))
     a = np.broadcast_to(np.eye(16, dtype="float32"), (2**20, 16, 16))
     with pytest.raises(MemoryError, match="no room for 1 GiB"):

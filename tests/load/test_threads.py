@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+from tests.libraries import Cupy, Dpnp
+
 EIGHT_THREADS = """
     import faulthandler, threading
     from concurrent.futures import ThreadPoolExecutor
@@ -58,11 +60,8 @@ def right_results(run_python):
 
 
 def test_on_shared_and_separate_queues(xp, right_results):
-    assert right_results(DPNP.format(device=xp.device) if hasattr(xp, "device") else CUPY) == "1200\n"
-
-
-def test_on_numpy_arrays(host, right_results):
-    assert right_results(NUMPY) == "1200\n"
+    set_up = DPNP.format(device=xp.device) if isinstance(xp, Dpnp) else CUPY if isinstance(xp, Cupy) else NUMPY
+    assert right_results(set_up) == "1200\n"
 
 
 @pytest.mark.parametrize("order", ["ours, dpnps", "dpnps, ours"])
@@ -103,17 +102,18 @@ def test_a_loaded_kernel_does_not_wait_for_anothers_build(host, run_python):
         from batchgemm.backends.sycl import cpu_context
         from batchgemm_kernels.probe_arguments import Chains
         from batchgemm_kernels.spec import KernelSpec
+        from batchgemm_kernels.targets.compiler import compiler
         context, spec = cpu_context(), KernelSpec(".probes:fma_chains", (16,), Chains)
         kernel = context.load(spec)
         faulthandler.dump_traceback_later(20, exit=True)
-        with context._building:  # as if another thread were compiling
+        with compiler._lock:  # as if another thread were compiling
             print(context.load(spec) is kernel)
     """
     assert run_python(script) == "True\n"
 
 
 def test_threads_with_tiny_stacks(host, run_python):
-    """The runtime lets a waiting thread run kernels. Each thread's first calls start it and build them, too."""
+    """A calling thread runs kernels too, and its first calls load them."""
     script = """
         import threading
         from concurrent.futures import ThreadPoolExecutor

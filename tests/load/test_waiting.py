@@ -28,8 +28,9 @@ WAITS = {
 
 
 @pytest.fixture
-def context(host):
-    return backend.cpu_context()
+def context(numpy_on_sycl):
+    """As for a kernel with work-groups, which the host lacks."""
+    return numpy_on_sycl
 
 
 @contextmanager

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from batchgemm.arrays import read_arrays
+from batchgemm.backends import with_work_groups
 from batchgemm_kernels.spec import KernelSpec
 
 
@@ -76,7 +77,7 @@ def block_spec(tiling, variant="own", emulated=False):
 def run_block(library, tiling, a, b, *, emulated, variant="own", times=1):
     c = library.array(np.zeros((tiling.m, tiling.n), tiling.op.accumulator.name))
     operands = list(read_arrays("test", {"a": library.array(a), "b": library.array(b), "c": c}).values())
-    wave, context = tiling.op.wave, operands[0].context
+    wave, context = tiling.op.wave, with_work_groups(operands[0].context)
     spec = block_spec(tiling, variant, emulated)
     context.launch(
         context.load(spec), 1, wave, struct.pack("<4Q", *(each.address for each in operands), times), operands

@@ -7,6 +7,7 @@ import pytest
 
 from batchgemm import device as d
 from tests.libraries import Cupy
+from tests.sampling import IS_LARGE
 
 RANDOM = np.random.default_rng(0)
 
@@ -14,6 +15,13 @@ RANDOM = np.random.default_rng(0)
 @pytest.fixture(params=["cpu", "cuda"])
 def library(request):
     return request.getfixturevalue("host") if request.param == "cpu" else Cupy(request.getfixturevalue("cupy"))
+
+
+@pytest.fixture
+def quick_builds(request, monkeypatch):
+    """The CPU runtime takes seconds to build real sub-groups, so beyond the core tests they are played by barriers."""
+    if not (IS_LARGE or request.node.get_closest_marker("core")):
+        monkeypatch.setattr(d, "KernelSpec", functools.partial(d.KernelSpec, plays_sub_groups=True))
 
 
 def run(library, kernel, *arguments, **launch):
@@ -39,7 +47,7 @@ def skip_unless_it_has_the_lanes(library, kind):
         ("int8", "row", "pvc"),
     ],
 )
-def test_maps_moves_and_sums(library, dtype, order, architecture):
+def test_maps_moves_and_sums(library, quick_builds, dtype, order, architecture):
     kind = d.Fragment(dtype, order, architecture=architecture)
     skip_unless_it_has_the_lanes(library, kind)
     wave = kind.wave
@@ -90,7 +98,7 @@ def test_maps_moves_and_sums(library, dtype, order, architecture):
     ]
     + [("int8", "row col row", "gfx942")],
 )
-def test_a_product_feeds_the_next(library, dtype, orders, architecture):
+def test_a_product_feeds_the_next(library, quick_builds, dtype, orders, architecture):
     depth, (a_order, b_order, c_order) = 32 if dtype == "int8" else 16, orders.split()
     fragment = functools.partial(d.Fragment, architecture=architecture)
     left, right = fragment(dtype, a_order, (16, depth)), fragment(dtype, b_order, (depth, 16))

@@ -1,4 +1,4 @@
-"""Every CPU row, whatever this machine's vector unit: the driver splits vectors that are too wide for it."""
+"""Every CPU row, whatever this machine's vector unit: LLVM splits vectors that are too wide for it."""
 
 import dataclasses
 import itertools
@@ -16,24 +16,24 @@ from batchgemm.planning.factors import factor_kind
 from batchgemm.planning.options import Options, Pinned
 from batchgemm.planning.problem import make_problem
 from batchgemm.planning.request import Request, resolve_shapes, resolve_types
-from batchgemm_kernels.gemm.cpu_table import MOST_REGISTERS, VECTOR_UNITS, vector_unit
+from batchgemm_kernels.gemm.cpu_table import MOST_REGISTERS, VECTOR_UNITS, unit_of_size
 from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
-from tests.sampling import every
+from tests.sampling import IS_LARGE
 
-pytest.importorskip("dpctl")
 CONTEXT = NUMPY.read(np.ones(1)).context
-OTHER_UNITS = [unit for unit in VECTOR_UNITS if unit != vector_unit(CONTEXT.device.vector_size)]
+OTHER_UNITS = [unit for unit in VECTOR_UNITS if unit != CONTEXT.device.vector_unit]
+
+
+SAMPLE = zip(OTHER_UNITS, ["complex128", "float32", "float64"], strict=True)
 
 
 @pytest.mark.parametrize(
     ("unit", "dtype"),
-    every(3, itertools.product(OTHER_UNITS, ["float32", "complex128"])),
+    itertools.product(OTHER_UNITS, TYPES) if IS_LARGE else SAMPLE,
     ids=lambda value: getattr(value, "name", value),
 )
 def test_the_other_vector_units_with_many_cores(host, monkeypatch, unit, dtype):
-    monkeypatch.setattr(
-        CONTEXT, "device", dataclasses.replace(CONTEXT.device, vector_size=unit.vector_size, compute_units=56)
-    )
+    monkeypatch.setattr(CONTEXT, "device", dataclasses.replace(CONTEXT.device, vector_unit=unit, compute_units=56))
     alpha, beta = (values[2] for values in factors(dtype))
     sizes = [(2, 3, 2), (9, 1, 70), (17, 33, 18), (8, 64, 5), (25, 15, 300), (150, 200, 90)]
     for size, ops in itertools.product(sizes, ("NN", "CC")):
@@ -45,7 +45,7 @@ def test_the_other_vector_units_with_many_cores(host, monkeypatch, unit, dtype):
 @pytest.mark.parametrize("size", [(2, 2, 2), (9, 1, 70), (17, 33, 18)], ids=["lanes", "dot", "tile"])
 def test_real_sums_into_a_complex_out_with_the_widest_vectors(host, monkeypatch, size):
     """SPIR-V has no vector of 32 floats."""
-    monkeypatch.setattr(CONTEXT, "device", dataclasses.replace(CONTEXT.device, vector_size=64))
+    monkeypatch.setattr(CONTEXT, "device", dataclasses.replace(CONTEXT.device, vector_unit=unit_of_size(64)))
     (m, n, k), random = size, np.random.default_rng(0)
     a, b = (random.integers(-9, 9, shape).astype("float32") for shape in ((19, m, k), (19, k, n)))
     np.testing.assert_array_equal(bg.matmul(a, b, out=np.ones((19, m, n), "complex64")), a @ b)
@@ -62,9 +62,7 @@ def test_any_problem_fits_the_kernels_buffers_and_registers(m, n, k, batch, dtyp
     """`cpu_launch` asserts the sizes of the buffers."""
     unit = data.draw(st.sampled_from(VECTOR_UNITS))
     cores, cache = data.draw(st.sampled_from([(1, 0), (2, 512 << 10), (224, 2 << 20)]))
-    device = dataclasses.replace(
-        CONTEXT.device, vector_size=unit.vector_size, compute_units=cores, core_cache_size=cache
-    )
+    device = dataclasses.replace(CONTEXT.device, vector_unit=unit, compute_units=cores, core_cache_size=cache)
     shapes = (batch, m, k) if ops[0] == "N" else (batch, k, m), (batch, k, n) if ops[1] == "N" else (batch, n, k)
     a, b = (Form(shape, row_major_strides(shape, np.dtype(dtype).itemsize), np.dtype(dtype), 64) for shape in shapes)
     request = Request("gemm", CONTEXT, a, b, None, None, *ops, factor_kind(1), factor_kind(0), None, None)

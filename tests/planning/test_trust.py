@@ -24,6 +24,9 @@ class PlayedGpu:
         self.device = dataclasses.replace(self._cpu.device, kind="gpu", architecture="pvc", sub_group_sizes=(16, 32))
         self.own_queue, self.allocate, self.finish = None, self._cpu.allocate, self._cpu.finish
 
+    def is_prepared(self, spec):
+        return False
+
     def load(self, spec):
         family = spec.parameters[1].tiling.op.family if "mma_tile" in spec.source else "fma"
         if self._drivers.get(family) == "refused":
