@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 from ..scalars import Scalar
@@ -19,7 +20,11 @@ class Types:
     out: Scalar
     result: Scalar  # sums are rounded to this, and then converted to `out`
 
-    @property
+    def __hash__(self) -> int:
+        """The planner's caches take many, and a name hashes faster than its scalar."""
+        return hash((self.a.name, self.b.name, self.out.name))
+
+    @cached_property
     def accumulator(self) -> Scalar:
         return self.result.accumulator
 
@@ -163,4 +168,69 @@ class MmaTileArguments(NamedTuple):
     product: Product
     blocks: Blocks
     edges: Edges
+    more: More = More()
+
+
+RECIPROCAL_BITS = 20  # a reciprocal is 2**20 / count, rounded up. It divides exactly while index * count is below that.
+LEAST_COPY = 4  # bytes that can be copied asynchronously
+PLACE_BITS = 10  # a member, a row and a column of a box share one word, with the column lowest
+
+
+class Axis(NamedTuple):
+    """One axis of a box, and the items that are spread along it. Offsets within a box fit 32 bits."""
+
+    shift: int  # of its field in a place
+    items: int
+    per_items: int  # the reciprocal of those
+    per_spacing: int  # and that of the distance between their numbers
+    stride: int  # bytes in global memory
+    pitch: int  # and in local memory
+
+
+class Sweep(NamedTuple):
+    """How a group's items cover a box. Each keeps its place in a line, and loops over the other two axes."""
+
+    items: int  # that take part
+    chunk: int  # each moves 2**chunk neighbours in a line at once
+    line: Axis
+    outer: Axis
+    inner: Axis
+
+
+class Pitches(NamedTuple):
+    """A box in local memory, in bytes. The columns of a's and of b's are K."""
+
+    member: int
+    row: int
+    col: int
+
+
+class Geometry(NamedTuple):
+    """How the general kernel deals out its teams and its local memory."""
+
+    members: int
+    down: int  # teams of a member
+    across: int
+    per_down: int
+    per_across: int
+    depth: int  # of a slice of K
+    b_start: int  # bytes into a slice
+    slice_size: int
+    a: Pitches
+    b: Pitches
+    sums: Pitches
+    from_a: Sweep
+    from_b: Sweep
+    to_out: Sweep
+    c_line: int  # the strides of c along the axes of `to_out`
+    c_outer: int
+    c_inner: int
+
+
+class GeneralArguments(NamedTuple):
+    call: Call
+    work: Work
+    product: Product
+    blocks: Blocks
+    geometry: Geometry
     more: More = More()

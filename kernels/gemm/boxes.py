@@ -36,7 +36,7 @@ Triple = tuple[int, int, int]  # for members, lines, and elements of a line
 
 
 @device
-def _offset(place: Triple, strides: Triple) -> int:
+def offset(place: Triple, strides: Triple) -> int:
     return place[0] * strides[0] + place[1] * strides[1] + place[2] * strides[2]
 
 
@@ -111,8 +111,8 @@ def stager(box: Box, scalar: Scalar, items: int) -> Callable[..., None]:
             place, count = chunk_of(turn, exist)
             if count >= 0:
                 line, within = split(place[1], packing)
-                at = to + (_offset((place[0], line, place[2]), pitches) + within * size)
-                move(at, pointer(start + _offset(place, strides), source), count)
+                at = to + (offset((place[0], line, place[2]), pitches) + within * size)
+                move(at, pointer(start + offset(place, strides), source), count)
 
     return stage
 
@@ -139,7 +139,7 @@ def writer(
 
     @device
     def address(start: int, strides: Record, itemsize: int, place: Triple) -> int:
-        return start + _offset(place, (strides.inner, strides.row, itemsize if is_contiguous else strides.col))
+        return start + offset(place, (strides.inner, strides.row, itemsize if is_contiguous else strides.col))
 
     @device
     def expect(args: Record, c: int, exist: Triple) -> None:
@@ -176,7 +176,7 @@ def writer(
             for turn in unrolled(together):
                 place, count = chunk_of(batch * together + turn, exist)
                 total, to = (
-                    sums + _offset(place, pitches),
+                    sums + offset(place, pitches),
                     pointer(address(out, product.out, out_size, place), out_pointer),
                 )
                 if count == length:

@@ -18,12 +18,12 @@ def _hidden_zero(args: Record) -> int:
     return args.work.units >> 62
 
 
-def carrier(kind: Vector, count: int, depth: int, extras: Extras) -> tuple[Callable[..., None], ...]:
-    """`carry(args, totals, sums, k0)` before each slice, and `take_back(args, totals, sums)` after the last."""
+def carrier(kind: Vector, count: int, extras: Extras) -> tuple[Callable[..., None], ...]:
+    """`carry(args, totals, sums, k0, depth)` before each slice, and `take_back(args, totals, sums)` after the last."""
     interval, has_terms = extras.carry, extras.has_terms
 
     @device
-    def is_due(args: Record, k0: int) -> bool:
+    def is_due(args: Record, k0: int, depth: int) -> bool:
         if not has_terms:
             return k0 & (interval - 1) < depth
         term, within = split(args.more.unit.first_k + k0, args.more.terms.pitch)
@@ -32,12 +32,12 @@ def carrier(kind: Vector, count: int, depth: int, extras: Extras) -> tuple[Calla
         return term * args.more.whole.k & (interval - 1) < args.more.whole.k
 
     @device
-    def carry(args: Record, totals: Registers, sums: Registers, k0: int) -> None:
+    def carry(args: Record, totals: Registers, sums: Registers, k0: int, depth: int) -> None:
         first = _hidden_zero(args)
         if k0 == 0:
             for slot in unrolled(count):
                 totals[first + slot] = zero(kind)
-        elif is_due(args, k0):
+        elif is_due(args, k0, depth):
             for slot in unrolled(count):
                 total, part = totals[first + slot], sums[slot]
                 totals[first + slot], sums[slot] = total + part, sum_error(total, part)

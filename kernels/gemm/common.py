@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
 from ..lang import (
     Record,
     Vector,
@@ -18,6 +22,8 @@ from ..lang import (
     swap_parts,
 )
 
+Divide = Callable[[int, int], tuple[int, int]]  # `split`, or another way to its result
+
 
 @device
 def my_units(work: Record) -> range:
@@ -27,42 +33,64 @@ def my_units(work: Record) -> range:
 
 
 @device
-def locate(args: Record, unit: int) -> tuple[int, int, int]:
-    """The member, first row and first column of a unit of work."""
-    blocks = args.blocks
-    if blocks.down * blocks.across == 1:
-        return unit, 0, 0
-    member, block = split(unit, blocks.down * blocks.across)
-    across, down = split(block, blocks.down)
-    return member, down * blocks.m, across * blocks.n
-
-
-@device
-def batch_index(args: Record, member: int) -> tuple[int, int, int]:
-    if args.product.one_batch_axis:
-        return 0, 0, member
-    slower, inner = split(member, args.work.inner)
-    outer, middle = split(slower, args.work.middle)
-    return outer, middle, inner
-
-
-@device
-def corners(args: Record, member: int, row: int, col: int) -> tuple[int, int, int, int]:
-    """The addresses of a[row, 0], b[0, col], c[row, col] and out[row, col] in a member."""
-    call, product = args.call, args.product
-    outer, middle, inner = batch_index(args, member)
-    return (
-        call.a + _offset(product.a, outer, middle, inner, row, 0),
-        call.b + _offset(product.b, outer, middle, inner, 0, col),
-        call.c + _offset(product.c, outer, middle, inner, row, col),
-        call.out + _offset(product.out, outer, middle, inner, row, col),
-    )
-
-
-@device
 def _offset(strides: Record, outer: int, middle: int, inner: int, row: int, col: int) -> int:
     member = outer * strides.outer + middle * strides.middle + inner * strides.inner
     return member + row * strides.row + col * strides.col
+
+
+class Locator(NamedTuple):
+    locate: Callable[..., tuple[int, int, int]]
+    batch_index: Callable[..., tuple[int, int, int]]
+    corners: Callable[..., tuple[int, int, int, int]]
+    locate_members: Callable[..., tuple[int, int, int, int]]
+
+
+@cache
+def locator(divide: Divide) -> Locator:
+    @device
+    def locate(args: Record, unit: int) -> tuple[int, int, int]:
+        """The member, first row and first column of a unit of work."""
+        blocks = args.blocks
+        if blocks.down * blocks.across == 1:
+            return unit, 0, 0
+        member, block = divide(unit, blocks.down * blocks.across)
+        across, down = divide(block, blocks.down)
+        return member, down * blocks.m, across * blocks.n
+
+    @device
+    def batch_index(args: Record, member: int) -> tuple[int, int, int]:
+        if args.product.one_batch_axis:
+            return 0, 0, member
+        slower, inner = divide(member, args.work.inner)
+        outer, middle = divide(slower, args.work.middle)
+        return outer, middle, inner
+
+    @device
+    def corners(args: Record, member: int, row: int, col: int) -> tuple[int, int, int, int]:
+        """The addresses of a[row, 0], b[0, col], c[row, col] and out[row, col] in a member."""
+        call, product = args.call, args.product
+        outer, middle, inner = batch_index(args, member)
+        return (
+            call.a + _offset(product.a, outer, middle, inner, row, 0),
+            call.b + _offset(product.b, outer, middle, inner, 0, col),
+            call.c + _offset(product.c, outer, middle, inner, row, col),
+            call.out + _offset(product.out, outer, middle, inner, row, col),
+        )
+
+    @device
+    def locate_members(args: Record, unit: int, most: int) -> tuple[int, int, int, int]:
+        """`locate`, for a unit that spans `most` neighbours along the inner batch axis; and how many of those exist."""
+        run, row, col = locate(args, unit)
+        if most == 1:
+            return run, row, col, 1
+        inner = args.work.inner
+        slower, chunk = (0, run) if args.product.one_batch_axis else divide(run, divide(inner + most - 1, most)[0])
+        return slower * inner + chunk * most, row, col, minimum(most, inner - chunk * most)
+
+    return Locator(locate, batch_index, corners, locate_members)
+
+
+locate, batch_index, corners, locate_members = locator(split)
 
 
 @device
@@ -86,14 +114,3 @@ def plus_beta_times(args: Record, total: Vector, c: Vector, kind: Vector) -> Vec
     if args.product.real_beta:
         return fma(real_parts(beta), c, total)
     return multiply_add(beta, c, total)
-
-
-@device
-def locate_members(args: Record, unit: int, most: int) -> tuple[int, int, int, int]:
-    """`locate`, for a unit that spans `most` neighbours along the inner batch axis; and how many of those exist."""
-    run, row, col = locate(args, unit)
-    if most == 1:
-        return run, row, col, 1
-    inner = args.work.inner
-    slower, chunk = (0, run) if args.product.one_batch_axis else split(run, (inner + most - 1) // most)
-    return slower * inner + chunk * most, row, col, minimum(most, inner - chunk * most)

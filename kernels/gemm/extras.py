@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from ..scalars import Scalar
@@ -28,12 +29,12 @@ class Extras:
     sync: int = 0  # steps along a slice between two more barriers
     carry: int = 0  # a power of two: a GPU's sums go into compensated totals after about so many products
 
-    @property
+    @cached_property
     def is_plain(self) -> bool:
         """Whether the kernel needs no `More`."""
         return not (self.sides or self.has_terms or self.walks or self.partial or self.table or self.has_triangle)
 
-    @property
+    @cached_property
     def is_ragged(self) -> bool:
         return bool(self.table) or "sizes" in dict(self.sides)
 

@@ -16,7 +16,7 @@ from ..lang.emit import Builder, Value, Word, word
 from ..lang.records import word_address
 from ..lang.types import GLOBAL, I64
 from ..scalars import SCALARS
-from .common import batch_index, corners, locate_members
+from .common import Divide, locator
 from .extras import Extras, Strides
 from .triangle import is_outside
 from .walks import walked
@@ -25,11 +25,17 @@ Job = tuple[int, int, int, int, int, int, int]  # the corners a, b, c and out; m
 _ENTRY_NUMBERS = Pointer(SCALARS["int32"], aligned=True)
 
 
-@device
-def _plain_job(args: Record, unit: int, most: int) -> Job:
-    first, row, col, members = locate_members(args, unit, most)
-    a, b, c, out = corners(args, first, row, col)
-    return a, b, c, out, members, args.product.m - row, args.product.n - col
+@cache
+def _plain_job_finder(divide: Divide) -> Callable[[Record, int, int], Job]:
+    _, _, corners, locate_members = locator(divide)
+
+    @device
+    def job_of(args: Record, unit: int, most: int) -> Job:
+        first, row, col, members = locate_members(args, unit, most)
+        a, b, c, out = corners(args, first, row, col)
+        return a, b, c, out, members, args.product.m - row, args.product.n - col
+
+    return job_of
 
 
 def _entry_reader(names: tuple[str, ...]) -> Any:
@@ -70,23 +76,28 @@ def first_piece(cut: Record, tile: int) -> int:
     return split(tile * cut.span, cut.share)[0]
 
 
-@device
-def _segment(args: Record, unit: int) -> tuple[int, int, int]:
-    """A unit's tile among the split ones, or -1; its piece; and its first index along K. It sets the unit's k."""
-    cut = args.more.split
-    piece, turn = split(unit, cut.units)
-    tile = split(piece * cut.share, cut.span)[0] + turn
-    start = piece * cut.share - tile * cut.span
-    first, end = maximum(start, 0), start + cut.share
-    args.product.k = maximum(minimum(end, args.more.whole.length) - first, 0)
-    return tile if (end > 0) & (tile < cut.tiles) else -1, piece, first
+@cache
+def _segment_finder(divide: Divide) -> Callable[[Record, int], tuple[int, int, int]]:
+    @device
+    def segment(args: Record, unit: int) -> tuple[int, int, int]:
+        """A unit's tile among the split ones, or -1; its piece; and its first index along K. It sets the unit's k."""
+        cut = args.more.split
+        piece, turn = divide(unit, cut.units)
+        tile = divide(piece * cut.share, cut.span)[0] + turn
+        start = piece * cut.share - tile * cut.span
+        first, end = maximum(start, 0), start + cut.share
+        args.product.k = maximum(minimum(end, args.more.whole.length) - first, 0)
+        return tile if (end > 0) & (tile < cut.tiles) else -1, piece, first
+
+    return segment
 
 
 @cache
-def job_finder(extras: Extras) -> Callable[[Record, int, int], Job]:
+def job_finder(extras: Extras, divide: Divide = split) -> Callable[[Record, int, int], Job]:
     """`job_of(args, unit, most)`, for a kernel that takes `most` neighbouring members at once."""
     if extras.is_plain:
-        return _plain_job
+        return _plain_job_finder(divide)
+    (_, batch_index, corners, locate_members), segment = locator(divide), _segment_finder(divide)
     walks, has_table, has_terms = extras.walks, bool(extras.table), extras.has_terms
     is_partial, is_atomic, is_transposed = bool(extras.partial), extras.partial == "atomic", extras.is_transposed
     read_entry, place_sides, sizes = _entry_reader(extras.table), _side_placer(extras), dict(extras.sides).get("sizes")
@@ -107,7 +118,7 @@ def job_finder(extras: Extras) -> Callable[[Record, int, int], Job]:
             if unit >= more.walk.units:
                 return 0, 0, 0, 0, 0, 0, 0
         if is_partial:
-            tile, piece, first_k = _segment(args, unit)
+            tile, piece, first_k = segment(args, unit)
             if tile < 0:
                 return 0, 0, 0, 0, 0, 0, 0
             slot, tile = tile if is_atomic else piece + tile * more.split.straddles, more.split.first_tile + tile

@@ -117,7 +117,7 @@ def mma_tile_gemm(types: Types, fit: Fitted, extras: Extras) -> Callable[[Record
     clear, multiply, put_down = _team_product(types, fit, extras)
     expect_c, write = writer(fit.out, types, items, row.slices, extras)
     job_of, slice_at, may_skip = job_finder(extras), slice_finder(extras), not extras.is_plain
-    carry, take_back = carrier(real, in_c, depth, extras)
+    carry, take_back = carrier(real, in_c, extras)
     carries = extras.carry > 0 and not fit.tiling.op.is_cooperative  # whose sums are out of reach
 
     @device
@@ -156,7 +156,7 @@ def mma_tile_gemm(types: Types, fit: Fitted, extras: Extras) -> Callable[[Record
                     await_copies(ahead)
                     barrier()
                 if carries:
-                    carry(args, totals, sums, k0)
+                    carry(args, totals, sums, k0, depth)
                 multiply(args, sums, retyped(local + oldest, local_a), retyped(local + (oldest + a_size), local_b))
                 if not is_deep:
                     barrier()

@@ -104,7 +104,7 @@ def wide_tile_gemm(
     (row_of, read_a), (col_of, read_b) = banded(tile.m, thread_m, scalar), banded(tile.n, thread_n, scalar)
     job_of, slice_at, finish, put = job_finder(extras), slice_finder(extras), finisher(types, extras), putter(extras)
     wrote_edge, carries = edge_writer(extras), extras.carry > 0
-    carry, take_back = carrier(one, thread_size, depth, extras)
+    carry, take_back = carrier(one, thread_size, extras)
 
     @device
     def my_place() -> tuple[int, int, int]:
@@ -172,7 +172,7 @@ def wide_tile_gemm(
                 stage_b(sb, b_slice, (product.b.col, product.b.row), (cols, left), product.conjugate_b)
                 barrier()
                 if carries:
-                    carry(args, totals, acc, k0)
+                    carry(args, totals, acc, k0, depth)
                 add_staged_product(acc, sa, sb)
                 barrier()
             if carries:

@@ -6,9 +6,9 @@ Registers hold real numbers. A complex block has all its real parts first, and t
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -27,6 +27,7 @@ from .tiling import Tiling
 from .transforms import TRANSFORMS, Transforms
 
 Block = list[Value]  # a lane's registers of one of an op's matrices
+Stride: TypeAlias = int | Value  # known when the kernel is compiled, or only when it runs
 
 
 def emit_op(builder: Builder, op: Op, a: Block, b: Block, c: Block) -> Block:
@@ -110,26 +111,37 @@ def accumulator_clearer(tiling: Tiling, parts: int) -> Any:
     return clear
 
 
-def _lane_offset(builder: Builder, lane: Value, *axes: tuple[Moves, int]) -> Value:
-    first, second = (builder.mul(emit_moved(builder, lane, moves), I64(stride)) for moves, stride in axes)
+def _offset(builder: Builder, place: Sequence[int], strides: Sequence[Stride]) -> Value:
+    if all(isinstance(stride, int) for stride in strides):
+        return I64(sum(index * stride for index, stride in zip(place, strides, strict=True)))
+    return builder.add(*(builder.mul(I64(index), _value(each)) for index, each in zip(place, strides, strict=True)))
+
+
+def _value(stride: Stride) -> Value:
+    return I64(stride) if isinstance(stride, int) else stride
+
+
+def _lane_offset(builder: Builder, lane: Value, *axes: tuple[Moves, Stride]) -> Value:
+    first, second = (builder.mul(emit_moved(builder, lane, moves), _value(stride)) for moves, stride in axes)
     return builder.add(first, second)
 
 
 def operand_loader(
-    tiling: Tiling, axis: str, scalar: Scalar, strides: tuple[int, int], along_k: bool, width: int
+    tiling: Tiling, axis: str, scalar: Scalar, strides: tuple[int, int] | None, along_k: bool, width: int
 ) -> Any:
-    """A word `load(registers, block, lane)`. `strides` are in bytes: along `axis`, and along K."""
+    """A word `load(registers, block, lane)`. `strides` are in bytes: along `axis`, and along K.
+
+    Without them here, the word takes them as a last argument.
+    """
     side, count = tiling.side(axis), tiling.operand_registers(axis)
 
     @word
-    def load(into: Registers, block: Pointer, lane: types.Integer) -> Word:
-        def emit(builder: Builder, array: Value, start: Value, lane: Value) -> None:
-            moves = side.lane_moves(side.layout), side.layout.lane_moves("k")
-            start = builder.gep(start, [_lane_offset(builder, lane, *zip(moves, strides, strict=True))])
+    def load(into: Registers, block: Pointer, lane: types.Integer, given: types.UniTuple = None) -> Word:
+        def emit(builder: Builder, array: Value, start: Value, lane: Value, given: Value = None) -> None:
+            moves, steps = (side.lane_moves(side.layout), side.layout.lane_moves("k")), strides or lanes(builder, given)
+            start = builder.gep(start, [_lane_offset(builder, lane, *zip(moves, steps, strict=True))])
             for outer, k, slots in tiling.reads(axis, along_k, width):
-                stored = emit_load(
-                    builder, block, builder.gep(start, [I64(outer * strides[0] + k * strides[1])]), width
-                )
+                stored = emit_load(builder, block, builder.gep(start, [_offset(builder, (outer, k), steps)]), width)
                 values = lanes(builder, converted(builder, stored, Vector(block.scalar, width), scalar))
                 for index, value in enumerate(values):
                     element, part = divmod(index, scalar.parts)
@@ -140,16 +152,27 @@ def operand_loader(
     return load
 
 
-def accumulator_storer(tiling: Tiling, pitch: int, width: int, is_limited: bool = True) -> Any:
-    """A word `store(block, registers, lane, rows, cols)`, which writes those elements of a row-major block."""
+def accumulator_storer(tiling: Tiling, pitch: int | None, width: int, is_limited: bool = True) -> Any:
+    """A word `store(block, registers, lane, rows, cols)`, which writes those elements of a row-major block.
+
+    Without a `pitch` here, the word takes it as a last argument.
+    """
     moves, count = [tiling.side(axis).lane_moves(tiling.op.c) for axis in "mn"], tiling.accumulator_registers
 
     @word
-    def store(block: Pointer, sums: Registers, lane: types.Integer, rows: types.Integer, cols: types.Integer) -> Word:
+    def store(
+        block: Pointer,
+        sums: Registers,
+        lane: types.Integer,
+        rows: types.Integer,
+        cols: types.Integer,
+        given: types.Integer = None,
+    ) -> Word:
         size, parts = block.scalar.size, block.scalar.parts
 
-        def emit(builder: Builder, start: Value, array: Value, lane: Value, *limits: Value) -> None:
-            start = builder.gep(start, [_lane_offset(builder, lane, *zip(moves, (pitch, size), strict=True))])
+        def emit(builder: Builder, start: Value, array: Value, lane: Value, *numbers: Value) -> None:
+            limits, steps = numbers[:2], (numbers[2] if pitch is None else pitch, size)
+            start = builder.gep(start, [_lane_offset(builder, lane, *zip(moves, steps, strict=True))])
             left = [
                 builder.sub(limit, emit_moved(builder, lane, own)) for limit, own in zip(limits, moves, strict=True)
             ]
@@ -161,13 +184,8 @@ def accumulator_storer(tiling: Tiling, pitch: int, width: int, is_limited: bool 
                 values = [builder.load(builder.gep(array, [I64(p * count + s)])) for s in slots for p in range(parts)]
                 inside = builder.icmp_signed(">", left[0], I64(row)), builder.icmp_signed(">", left[1], I64(col))
                 with builder.if_then(builder.and_(*inside)):
-                    emit_store(
-                        builder,
-                        block,
-                        builder.gep(start, [I64(row * pitch + col * size)]),
-                        width,
-                        join(builder, values),
-                    )
+                    at = builder.gep(start, [_offset(builder, (row, col), steps)])
+                    emit_store(builder, block, at, width, join(builder, values))
 
         return types.void, emit
 

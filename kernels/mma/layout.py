@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 Moves = tuple[tuple[int, int], ...]  # (bit to take, bit to put it in)
 
@@ -11,6 +12,7 @@ def moved(value: int, moves: Moves) -> int:
     return sum((value >> source & 1) << target for source, target in moves)
 
 
+@cache
 def _moves(names: tuple[str, ...], axis: str) -> Moves:
     return tuple((bit, int(name[1:])) for bit, name in enumerate(names) if name[0] == axis)
 

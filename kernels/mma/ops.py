@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 from ..architectures import names_of
 from ..scalars import SCALARS, Scalar
@@ -35,6 +36,10 @@ class Op:
                 raise ValueError(f"{self.name}: a layout does not cover its matrix exactly")
             if not len(a.lane) == len(b.lane) == len(c.lane):
                 raise ValueError(f"{self.name}: its layouts disagree about the number of lanes")
+
+    def __hash__(self) -> int:
+        """The planner's caches take many, and the layouts are slow to hash."""
+        return hash((self.instruction, self.m, self.n, self.k))
 
     @property
     def native(self) -> tuple[Layout, Layout, Layout]:
@@ -74,6 +79,7 @@ def _bits(axis: str, extent: int) -> tuple[str, ...]:
     return tuple(f"{axis}{bit}" for bit in range(log2(extent)))
 
 
+@cache
 def fma_op(accumulator: Scalar, m: int, n: int) -> Op:
     """Plain FMA as an op, for when no instruction fits: m x n lanes with one element each."""
     lanes = Layout(_bits("n", n) + _bits("m", m), ())
@@ -195,5 +201,6 @@ OPS = (
 )
 
 
+@cache
 def ops_of(architecture: str) -> tuple[Op, ...]:
     return tuple(op for op in OPS if architecture in op.architectures)

@@ -1,0 +1,50 @@
+"""Index arithmetic in 32 bits, for a GPU kernel whose sizes come at run time."""
+
+from __future__ import annotations
+
+from numba.core import cgutils, types
+
+from ..lang import device
+from ..lang.emit import Builder, Value, Word, word
+from ..lang.types import I32, I64
+from .arguments import RECIPROCAL_BITS
+
+
+@word
+def quotient(index: types.Integer, reciprocal: types.Integer) -> Word:
+    def emit(builder: Builder, index: Value, reciprocal: Value) -> Value:
+        product = builder.mul(builder.trunc(index, I32), builder.trunc(reciprocal, I32))
+        return builder.zext(builder.lshr(product, I32(RECIPROCAL_BITS)), I64)
+
+    return types.int64, emit
+
+
+@word
+def narrowed(x: types.Integer) -> Word:
+    """A number that fits 32 bits. A GPU then computes it in one register, and with a third of the instructions."""
+    return types.int64, lambda builder, x: builder.sext(builder.trunc(x, I32), I64)
+
+
+@word
+def _short_split(index: types.Integer, size: types.Integer) -> Word:
+    def emit(builder: Builder, index: Value, size: Value) -> Value:
+        x, y = builder.trunc(index, I32), builder.trunc(size, I32)
+        return cgutils.pack_array(
+            builder, [builder.zext(each, I64) for each in (builder.udiv(x, y), builder.urem(x, y))]
+        )
+
+    return types.UniTuple(types.int64, 2), emit
+
+
+@device
+def inline_split(index: int, size: int) -> tuple[int, int]:
+    """`split` without a division of 64 bits. NVIDIA's driver makes that a call, which costs a kernel its registers."""
+    if (index | size) >> 32 == 0:
+        return _short_split(index, size)
+    whole = 0
+    while index >= size:  # ptxas would unroll a loop over the 63 bits
+        bit = 0
+        while index >> bit + 1 >= size:
+            bit += 1
+        index, whole = index - (size << bit), whole + (1 << bit)
+    return whole, index
