@@ -51,7 +51,8 @@ def test_a_shape_adds_the_kernels_that_it_would_get_when_hot():
 @pytest.mark.parametrize("target", ["sm_90", "dg2", "gfx942"])
 def test_a_gpus_kernels_are_listed_without_it(target):
     specs = listed(offline_device(target), ["float64", "float32", "bfloat16"])
-    assert {"solve_kernel", "svd_kernel", "mma_tile_gemm"} < {spec.source.split(":")[1] for spec in specs}
+    product = "general_tile_gemm" if target == "sm_90" else "mma_tile_gemm"
+    assert {"solve_kernel", "svd_kernel", product} < {spec.source.split(":")[1] for spec in specs}
     assert any("float64" in repr(spec.parameters) for spec in specs) == (target != "dg2")
 
 

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from functools import cache, lru_cache
+
 from batchgemm_kernels.architectures import ARCHITECTURES
 from batchgemm_kernels.gemm.mma_table import GENERAL, MmaTile
 from batchgemm_kernels.mma.ops import Op, ops_of
 
 from ..backends.base import Device
 from .cpu import cpu_launch
-from .launch import Launch
+from .launch import Launch, power_of_two
 from .long_sums import carry_interval
+from .mma_general import general_launch
 from .mma_rows import ragged_row, snug_row, tuned_row, untuned_row
-from .mma_tile import matrix_op, mma_tile_launch
+from .mma_tile import matrix_op, mma_tile_launch, op_depth
 from .options import Options, Pinned, UnworkableError, parts_inside, wants_wide_tile
 from .problem import Problem
 from .request import Request
@@ -23,13 +26,17 @@ _LEAST_MATRIX_SIDE = 9  # a smaller member would leave most of an instruction's 
 
 def check_options(request: Request, problem: Problem) -> None:
     """Refuse options that cannot be honoured for this call."""
-    options, device, types = request.options or Options(), request.context.device, problem.types
+    if request.options is None:
+        return
+    options, device, types = request.options, request.context.device, problem.types
     architecture = options.emulate or device.architecture
     if options.tile is not None:
         check_tile(options.tile, request, types.accumulator)
-    op = matrix_op(problem, ops_of(architecture), options.tf32)
+    op = matrix_op(types, op_depth(problem), architecture, options.tf32, frozenset())
     if options.engine == "matrix" and op is None:
-        hint = " float32 needs tf32=True." * (matrix_op(problem, ops_of(architecture), True) is not None)
+        hint = " float32 needs tf32=True." * (
+            matrix_op(types, op_depth(problem), architecture, True, frozenset()) is not None
+        )
         raise ValueError(
             f'{request.routine}: options.engine is "matrix", but {options.emulate or device} has no matrix instruction '
             f"that sums {types.a} times {types.b} in {types.accumulator}.{hint}"
@@ -41,31 +48,59 @@ def check_options(request: Request, problem: Problem) -> None:
 
 
 def offered_op(problem: Problem, device: Device, options: Options) -> Op | None:
+    architecture = options.emulate or device.architecture
     rejected = frozenset() if options.emulate else rejected_ops(device)
-    ops = (op for op in ops_of(options.emulate or device.architecture) if op not in rejected)
-    ops = (op for op in ops if not (op.is_cooperative and problem.extras.filtered))  # its operands are out of reach
-    if options.engine != "matrix":  # so are its sums, which therefore cannot be compensated
-        ops = (op for op in ops if not (op.is_cooperative and carry_interval(problem, op, problem.length)))
-    return matrix_op(problem, ops, options.tf32)
+    for op in _cooperative_ops(architecture):
+        # Its operands are out of reach. So are its sums, which therefore cannot be compensated.
+        if problem.extras.filtered or (options.engine != "matrix" and carry_interval(problem, op, problem.length)):
+            rejected |= {op}
+    return matrix_op(problem.types, op_depth(problem), architecture, options.tf32, rejected)
+
+
+@cache
+def _cooperative_ops(architecture: str) -> list[Op]:
+    return [op for op in ops_of(architecture) if op.is_cooperative]
 
 
 def choose_launch(problem: Problem, device: Device, options: Options, specialise: bool, pinned: Pinned) -> Launch:
     """The work-group level: a kernel and its row, with a unit of work for each tile."""
+    op = None
+    if not wants_wide_tile(options):
+        op = pinned.op or offered_op(problem, device, options)
+        if options.engine == "matrix" and op is None and problem.extras.filtered:
+            raise UnworkableError('options.engine is "matrix", but filter_a cannot reach into cooperative matrices')
+        # Only a kernel with work-groups can cut K inside one.
+        if _takes_no_row(device, options, op) and parts_inside(options) == 1:
+            return cpu_launch(problem, device, specialise, options, pinned)
+    # Only a shrinkable group looks at the batch count.
+    inner = power_of_two(problem.batch[0]) if options.work_group == "shrinkable" else 1
+    shape = problem.with_batch((inner,) + (1,) * (len(problem.batch) - 1))
+    return _shape_launch(shape, device, options, specialise, op, pinned.row).for_batch(problem.batch)
+
+
+def _takes_no_row(device: Device, options: Options, op: Op | None) -> bool:
+    return device.kind == "cpu" and not options.emulate and not (options.engine == "matrix" and op is not None)
+
+
+@lru_cache(2048)
+def _shape_launch(
+    problem: Problem, device: Device, options: Options, specialise: bool, op: Op | None, pinned: MmaTile | None
+) -> Launch:
+    """For every batch count."""
     if wants_wide_tile(options):
         return wide_tile_launch(problem, device, options, specialise)
     family = ARCHITECTURES.get(options.emulate or device.architecture)
-    vendor, op = family and family.vendor, pinned.op or offered_op(problem, device, options)
-    is_asked = options.engine == "matrix" and op is not None
-    if options.engine == "matrix" and op is None and problem.extras.filtered:
-        raise UnworkableError('options.engine is "matrix", but filter_a cannot reach into cooperative matrices')
-    # Only a kernel with work-groups can cut K inside one.
-    if device.kind == "cpu" and not options.emulate and not is_asked and parts_inside(options) == 1:
-        return cpu_launch(problem, device, specialise, options, pinned)
+    vendor, is_asked = family and family.vendor, options.engine == "matrix"
     own, engine = oriented(problem), options.engine if op else "fpu"
+    if vendor == "nvidia" and not specialise:
+        # It takes the op of the shape's own row, which need not be looked up if there is only FMA.
+        like = pinned or (engine != "fpu" and tuned_row(own, op, engine, may_cut=options.work_group == "auto")[0])
+        if launch := general_launch(own, device, options, op if like and like.lanes is None else None):
+            return launch
     row: MmaTile | None = None
-    if pinned.row:
-        row, why = pinned.row, "tuned on this kind of device"
-    elif device.kind == "cpu" and not options.emulate and not is_asked:
+    if pinned:
+        row, why = pinned, "tuned on this kind of device"
+    elif _takes_no_row(device, options, op):
         pass
     elif vendor == "nvidia" and problem.extras.is_ragged:
         row, why = ragged_row(own, op, engine), "a row for mixed sizes"

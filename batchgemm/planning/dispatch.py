@@ -23,6 +23,7 @@ from .policy import CPU_PIECES, Policy, choose_policy
 from .problem import Problem
 
 _REDUCE_ITEMS, _MOST_REDUCE_LANES, _SLOTS_PER_LANE = 256, 32, 8
+_LONGEST_UNCUT_K, _UNCUT = 192, Policy(1, False, "K is too short to be worth cutting")  # on a GPU, for any tile
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,9 @@ def make_recipe(problem: Problem, device: Device, options: Options, pinned: Pinn
         return _walked(choose_launch(own.with_extras(carry=carry), device, options, specialise, pinned), options)
 
     is_ragged = problem.extras.is_ragged
+    is_free = options.dispatch == "auto" and options.split_k is None and not is_ragged
+    if is_free and device.kind == "gpu" and problem.length <= _LONGEST_UNCUT_K:  # so a first call plans only one kernel
+        return Recipe((_persistent(build(problem, specialise, 0), device, options),), _UNCUT)
     whole = build(problem, not is_ragged, 0)
     policy = choose_policy(problem, whole, device, options)
     carry = carry_interval(problem, whole.op, problem.length // policy.across) if whole.group_size > 1 else 0

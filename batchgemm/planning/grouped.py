@@ -63,7 +63,7 @@ def _enclosing(columns: Columns, template: Problem, has_gaps: bool) -> Problem:
         conjugate = getattr(template, name).conjugate
         layouts[name] = Layout(cols * col, col, (rows * cols * col,), size if is_aligned else 1, conjugate)
     work = int((columns["members"] * np.prod(_sizes(columns), axis=0, dtype=float)).sum() / (m * n * k))
-    return replace(template, m=m, n=n, k=k, batch=(work + 1,), **layouts)
+    return template._replace(m=m, n=n, k=k, batch=(work + 1,), **layouts)
 
 
 def _cpu_words(columns: Columns, launch: Launch) -> Columns:

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from operator import attrgetter
 from typing import Any
 
-from batchgemm_kernels.gemm.arguments import Call
+from batchgemm_kernels.gemm.arguments import Blocks, Call
 from batchgemm_kernels.gemm.extras import Addresses, More, Unit
 from batchgemm_kernels.mma.ops import Op
-from batchgemm_kernels.spec import KernelSpec, word_names, words
+from batchgemm_kernels.spec import KernelSpec, word_names
 
 from ..backends.base import MOST_ITEMS, Device
 from .problem import Problem
@@ -24,6 +25,7 @@ _NEVER_FIXED = (
     "pool",
     *(f"more.{name}." for name in More._fields if name not in ("sides", "triangle")),
 )
+Reader = Callable[[Any], tuple[int, ...]]  # of some words of a record
 
 
 def ceil_div(x: int, y: int) -> int:
@@ -84,7 +86,7 @@ class Launch:
     def units(self) -> int:
         return int(self.record.work.units)
 
-    @cached_property
+    @property
     def groups(self) -> int:
         return ceil_div(self.units, self.record.work.units_per_group)
 
@@ -95,28 +97,33 @@ class Launch:
         )
         return replace(self, record=self.record._replace(work=work))
 
+    def for_batch(self, batch: tuple[int, ...]) -> Launch:
+        """For a launch whose units are each one tile of neighbouring members. It shares this one's spec."""
+        problem, (call, _, *rest), launch = self.problem.with_batch(batch), self.record, object.__new__(Launch)
+        work = problem.work(tile_units(problem, self.record.blocks, self.members), self.most_groups)
+        # A fifth of the time of `replace`. Of the cached properties, only the spec must be kept or dropped here.
+        vars(launch).update(vars(self), problem=problem, record=self.record._make((call, work, *rest)), spec=self.spec)
+        if work.units_per_group != self.record.work.units_per_group:
+            del vars(launch)["spec"]
+        return launch
+
     def with_more(self, **parts: Any) -> Launch:
         return replace(self, record=self.record._replace(more=self.record.more._replace(**parts)))
 
-    @cached_property
+    @property
     def takes_addresses(self) -> bool:
         return self.role == "reduce" or not self.problem.extras.is_plain
 
-    @cached_property
+    @property
     def _unsent(self) -> int:
         return len(word_names(Unit if self.takes_addresses else More))
 
     @cached_property
     def spec(self) -> KernelSpec:
         layout: Any = type(self.record)
-        named = list(zip(word_names(layout), words(self.record), strict=True))[: -self._unsent]
-        free = _NEVER_FIXED + self.free + ("product.k",) * bool(self.problem.terms)
-        # The slower batch strides usually hold the extent of a faster axis, and no kernel depends on a batch count.
-        constants = tuple(
-            (name, value)
-            for name, value in named
-            if name.startswith(self.fixed) and not name.startswith(free) and not name.endswith((".middle", ".outer"))
-        )
+        unsent = self._unsent
+        names, read = _constants(layout, unsent, self.fixed, self.free + ("product.k",) * bool(self.problem.terms))
+        constants = tuple(zip(names, map(int, read(self.record)), strict=False))
         # A loop over units would hold addresses in a GPU's registers.
         is_single = self.group_size > 1 and self.record.work.units_per_group == 1 and self.role != "clear"
         return KernelSpec(
@@ -125,22 +132,49 @@ class Launch:
             layout,
             self.group_size,
             constants + (("work.units_per_group", 1),) * is_single,
-            self._unsent,
+            unsent,
             self.sub_group_size,
             self.local_size,
             self.most_registers,
             self.emulated,
         )
 
-    @cached_property
+    @property
     def arguments(self) -> bytes:
         """The record between its `Call` and its `Addresses`."""
-        tail = self._unsent + len(Addresses._fields) * self.takes_addresses
-        rest = list(words(self.record))[len(word_names(Call)) : -tail]
-        return struct.pack(f"<{len(rest)}q", *rest)
+        layout: Any = type(self.record)
+        pack, read = _packer(layout, self._unsent + len(Addresses._fields) * self.takes_addresses)
+        return pack(*read(self.record))
+
+
+@cache
+def _constants(record: type, unsent: int, fixed: tuple[str, ...], free: tuple[str, ...]) -> tuple[list[str], Reader]:
+    # The slower batch strides usually hold the extent of a faster axis, and no kernel depends on a batch count.
+    names = [
+        name
+        for name in word_names(record)[:-unsent]
+        if name.startswith(fixed)
+        and not name.startswith(_NEVER_FIXED + free)
+        and not name.endswith((".middle", ".outer"))
+    ]
+    return names, attrgetter(*names, "call.a", "call.b")  # it gives a tuple only for two names or more
+
+
+@cache
+def _packer(record: type, tail: int) -> tuple[Callable[..., bytes], Reader]:
+    names = word_names(record)[len(word_names(Call)) : -tail]
+    return struct.Struct(f"<{len(names)}q").pack, attrgetter(*names)
+
+
+def tile_units(problem: Problem, blocks: Blocks, members: int) -> int:
+    """Each is one tile of so many neighbours along the inner batch axis."""
+    inner = problem.batch[0]
+    return problem.members // inner * ceil_div(inner, members) * blocks.down * blocks.across
 
 
 def unbounded_sizes(problem: Problem) -> tuple[str, ...]:
     """The words that follow an axis so long that it is a batch in all but name. No kernel is specialised on those."""
+    if max(problem.m, problem.n, problem.k) <= _LONGEST_FIXED_SIZE:
+        return ()
     long = tuple(f"product.{name}" for name in "mnk" if getattr(problem, name) > _LONGEST_FIXED_SIZE)
-    return long and (*long, *(f"product.{operand}.inner" for operand in ("a", "b", "c", "out")))
+    return (*long, *(f"product.{operand}.inner" for operand in ("a", "b", "c", "out")))

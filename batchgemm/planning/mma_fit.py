@@ -4,42 +4,45 @@ bank conflicts."""
 from __future__ import annotations
 
 import math
-from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 
 from batchgemm_kernels.gemm.mma_table import Box, Fitted, MmaTile
-from batchgemm_kernels.mma.layout import moved
+from batchgemm_kernels.mma.layout import Moves
 from batchgemm_kernels.mma.ops import Op
 from batchgemm_kernels.mma.tiling import Tiling
 from batchgemm_kernels.scalars import GRANULE, Scalar
 
 from .launch import ceil_div, round_up
+from .mma_banks import WARP, Place, padded, warp_access
 from .problem import Layout, Problem
-
-_WARP, _BANKS, _BANK_SIZE = 32, 32, 4
-Place = tuple[int, int, int]  # member, line, element
 
 
 def fit(problem: Problem, row: MmaTile, op: Op, specialise: bool) -> Fitted:
-    types, (m, n, k) = problem.types, (problem.m, problem.n, problem.k)
+    types, (m, n, k), depth, stages = problem.types, problem[:3], row.depth, row.stages
+    granule, aligned = GRANULE // min(types.a.size, types.b.size), problem.elements_are_aligned
     if specialise:
-        depth = _depth(max(k, 1), row.depth, op, GRANULE // min(types.a.size, types.b.size))
-        row = replace(row, depth=depth, stages=min(row.stages, ceil_div(max(k, 1), depth) * problem.term_count))
-    if (interval := problem.extras.carry) and not k <= row.depth <= interval:  # a slice must end at each carry
-        row = replace(row, depth=min(1 << row.depth.bit_length() - 1, interval))
-    row = replace(row, depth=round_up(row.depth, op.k * row.slices))
-    step = op.k if op.instruction else math.gcd(row.depth // row.slices, GRANULE // min(types.a.size, types.b.size), 4)
+        depth = _depth(max(k, 1), depth, op, granule)
+        stages = min(stages, ceil_div(max(k, 1), depth) * problem.term_count)
+    if (interval := problem.extras.carry) and not k <= depth <= interval:  # a slice must end at each carry
+        depth = min(1 << depth.bit_length() - 1, interval)
+    row = _sliced(row, round_up(depth, op.k * row.slices), stages)
+    step = op.k if op.instruction else math.gcd(row.depth // row.slices, granule, 4)
     tiling = Tiling(op, *row.team, step)
-    specialise = specialise and problem.elements_are_aligned  # the general boxes move an element at a time
+    specialise = specialise and aligned  # the general boxes move an element at a time
     may_be_flat = problem.has_whole_k and not op.is_cooperative
     a = _operand_box(problem.a, types.a, (m, k), row, tiling, "m", specialise, may_be_flat)
     b = _operand_box(problem.b.transposed(), types.b, (n, k), row, tiling, "n", specialise, may_be_flat)
     if not op.is_cooperative:
-        tiling = replace(tiling, band_m=1 if a.along_k else a.width, band_n=1 if b.reads_along_k else b.width)
+        tiling = Tiling(op, *row.team, step, 1 if a.along_k else a.width, 1 if b.reads_along_k else b.width)
     out = _out_box(problem, row, tiling, specialise)
-    boxes = a, b, replace(out, together=2) if op.has_few_registers else out
-    return Fitted(row, tiling, *(replace(box, aligned=problem.elements_are_aligned) for box in boxes))
+    boxes = a, b, out._replace(together=2) if op.has_few_registers else out
+    return Fitted(row, tiling, *(boxes if aligned else (box._replace(aligned=False) for box in boxes)))
+
+
+@lru_cache(1024)
+def _sliced(row: MmaTile, depth: int, stages: int) -> MmaTile:
+    return row if (depth, stages) == (row.depth, row.stages) else replace(row, depth=depth, stages=stages)
 
 
 def _depth(k: int, preferred: int, op: Op, granule: int) -> int:
@@ -101,61 +104,45 @@ def _operand_box(
         return Box(members, *shape, shape[1] * size, whole, chunk, width, True, along_k, room, splits)
     chunk = math.gcd(_chunk(layout, size, False), length) if specialise and packing == 1 else 1
     chunk = chunk if chunk * size >= 4 else 1
-    banded = replace(side, band=1 if along_k or packing > 1 else widest)
-    outer, inner = banded.lane_moves(side.layout), side.layout.lane_moves("k")
-
-    def place(member: int, down: int, across: int, lane: int) -> Place:
-        x, k = (down * row.team[0] if axis == "m" else across * row.team[1]) + moved(lane, outer), moved(lane, inner)
-        return (member % members, x, k) if along_k else (member % members, k, x * packing)
-
-    box = Box(members, lines, length, 0, 0, chunk, widest, False, along_k, splits=shape[1] % chunk > 0, packing=packing)
-    return _padded(box, size, _first_warp(row, tiling.op, place))
+    outer, inner, _ = _lane_moves(tiling.op, axis, side.extent, 1 if along_k or packing > 1 else widest)
+    teams = [(team[0] % members, team[1 if axis == "m" else 2]) for team in _corners(row, tiling.op.wave)]
+    corners = tuple([(member, first, 0) if along_k else (member, 0, first) for member, first in teams])
+    access = warp_access(corners, (outer, inner) if along_k else (inner, outer), size * packing, widest * size)
+    pitches = padded(access, members, lines, length * size, max(chunk, widest) * size)
+    room, splits = round_up(members * pitches[1], GRANULE), shape[1] % chunk > 0
+    return Box(members, lines, length, *pitches, chunk, widest, False, along_k, room, splits, packing=packing)
 
 
 def _out_box(problem: Problem, row: MmaTile, tiling: Tiling, specialise: bool) -> Box:
-    types, m, n, size = problem.types, problem.m, problem.n, problem.types.accumulator.size
+    types, m, n, size, op = problem.types, problem.m, problem.n, problem.types.accumulator.size, tiling.op
     used = [(problem.out, types.out.size)] + [(problem.c, types.c.size)] * problem.reads_c
-    widest = math.gcd(GRANULE // size, 0 if tiling.op.is_cooperative else tiling.run_along_n())
+    widest = math.gcd(GRANULE // size, 0 if op.is_cooperative else tiling.run_along_n())
     most = 2 * GRANULE // size
-    is_plain = not (
-        tiling.op.is_cooperative or problem.extras.sides or problem.extras.partial or problem.extras.has_triangle
-    )
+    is_plain = not (op.is_cooperative or problem.extras.sides or problem.extras.partial or problem.extras.has_triangle)
     is_whole = specialise and is_plain and m <= row.m and n <= row.n
     if is_whole and n * types.out.size % GRANULE and all(_is_dense(layout, m, n, own) for layout, own in used):
         chunk = math.gcd(most, row.members * m * n, *(_chunk(layout, own, True) for layout, own in used))
         room = round_up(row.members * m * n * size, GRANULE)
         return Box(row.members, m, n, n * size, m * n * size, chunk, math.gcd(widest, n), True, size=room)
     chunk = math.gcd(most, row.n, *(_chunk(layout, own, False) for layout, own in used)) if specialise else 1
-    rows, cols = (tiling.side(axis).lane_moves(tiling.op.c) for axis in "mn")
-
-    def place(member: int, down: int, across: int, lane: int) -> Place:
-        return member, down * row.team[0] + moved(lane, rows), across * row.team[1] + moved(lane, cols)
-
-    return _padded(Box(row.members, row.m, row.n, 0, 0, chunk, widest, False), size, _first_warp(row, tiling.op, place))
-
-
-def _first_warp(row: MmaTile, op: Op, place: Callable[[int, int, int, int], Place]) -> list[Place]:
-    (teams_m, teams_n), teams = row.teams, [divmod(item, op.wave) for item in range(_WARP)]
-    return [place(team // (teams_m * teams_n), team // teams_n % teams_m, team % teams_n, lane) for team, lane in teams]
+    moves = _lane_moves(op, "m", tiling.m, tiling.band_m)[2], _lane_moves(op, "n", tiling.n, tiling.band_n)[2]
+    access = warp_access(_corners(row, op.wave), moves, size, widest * size)
+    pitches = padded(access, row.members, row.m, row.n * size, max(chunk, widest) * size)
+    return Box(
+        row.members, row.m, row.n, *pitches, chunk, widest, False, size=round_up(row.members * pitches[1], GRANULE)
+    )
 
 
-def _padded(box: Box, size: int, places: list[Place]) -> Box:
-    """The box with the least padding that gives the fewest bank conflicts to an access at `places`."""
-    unit = min(max(box.chunk, box.width) * size, GRANULE)
-    line, access = round_up(box.length * size, unit), box.width * size
-    at_once = min(_BANKS * _BANK_SIZE // access, _WARP)  # wider accesses are served part of a warp at a time
+@lru_cache(1024)
+def _lane_moves(op: Op, axis: str, extent: int, band: int) -> tuple[Moves, Moves, Moves]:
+    """From a lane to its offsets along an operand's side, along K, and along the same side of the sums."""
+    side = Tiling(op, extent, extent, op.k, band, band).side(axis)
+    return side.lane_moves(side.layout), side.layout.lane_moves("k"), side.lane_moves(op.c)
 
-    def cost(pitches: tuple[int, int]) -> tuple[int, int]:
-        words = [(member * pitches[1] + y * pitches[0] + x * size) // _BANK_SIZE for member, y, x in places]
-        parts = (set(words[first : first + at_once]) for first in range(0, _WARP, at_once))
-        return sum(max(Counter(word % _BANKS for word in part).values()) for part in parts), pitches[1]
 
-    pads = range(0, min(_BANKS * _BANK_SIZE, 8 * unit), unit)
-    options = [
-        (line + pad, box.lines * (line + pad) + gap)
-        for pad in pads
-        for gap in (pads if box.members > 1 else (0,))
-        if pad <= max(line // 2, unit)
-    ]
-    pitch, member_pitch = min(options, key=cost)
-    return replace(box, pitch=pitch, member_pitch=member_pitch, size=round_up(box.members * member_pitch, GRANULE))
+@lru_cache(64)
+def _corners(row: MmaTile, wave: int) -> tuple[Place, ...]:
+    """The member, first row and first column of each team in the first warp."""
+    (down, across), (m, n) = row.teams, row.team
+    teams = range(max(WARP // wave, 1))
+    return tuple([(team // (down * across), team // across % down * m, team % across * n) for team in teams])

@@ -28,6 +28,9 @@ class Fusion(NamedTuple):
     triangle: Triangle = Triangle()
 
 
+PLAIN = Fusion()
+
+
 class Request(NamedTuple):
     routine: str  # "matmul" follows NumPy's rules for vectors and types; any other follows gemm's
     context: Context
@@ -41,7 +44,7 @@ class Request(NamedTuple):
     beta: FactorKind
     out_dtype: np.dtype[Any] | None
     options: Options | None
-    fusion: Fusion = Fusion()
+    fusion: Fusion = PLAIN
 
 
 class Shapes(NamedTuple):
@@ -67,8 +70,10 @@ def resolve_shapes(request: Request) -> Shapes:
     batch = _broadcast(a[:-2], b[:-2])
     if batch is None:
         raise ValueError(f"{routine}: the batch axes of a, {a[:-2]}, and of b, {b[:-2]}, do not broadcast")
-    summed = _summed(request, batch)
-    batch = tuple(extent for extent, own in zip(batch, summed, strict=True) if own < 0)
+    summed = (-1,) * len(batch)
+    if request.fusion.sum_over:
+        summed = _summed(request, batch)
+        batch = tuple(extent for extent, own in zip(batch, summed, strict=True) if own < 0)
     for name, form in (("c", c), *request.fusion.sides):
         if form is not None:
             joint = _broadcast(batch + core, form.shape)
@@ -105,6 +110,8 @@ def _after_op(matrix: tuple[int, ...], op: str) -> tuple[int, int]:
 
 
 def _broadcast(first: tuple[int, ...], second: tuple[int, ...]) -> tuple[int, ...] | None:
+    if first == second:
+        return first
     pairs = list(
         zip((1,) * (len(second) - len(first)) + first, (1,) * (len(first) - len(second)) + second, strict=True)
     )
@@ -122,7 +129,20 @@ def _inner_size_mismatch(request: Request, m: int, k: int, k_of_b: int, n: int) 
     return message
 
 
+_plain_types: dict[tuple[Any, ...], Types] = {}  # NumPy's rules take longer than all the rest of a request
+
+
 def resolve_types(request: Request) -> Types:
+    if request.fusion != PLAIN:
+        return _resolve_types(request)
+    routine, context, a, b, c, out, _, _, alpha, beta, out_dtype, _, _ = request
+    # A dtype may equal None, so those that may be missing go in tuples.
+    optional = c and (c.dtype,), out and (out.dtype,), out_dtype is not None and (out_dtype,)
+    key = routine, context.device.has_float64, a.dtype, b.dtype, optional, alpha, beta
+    return _plain_types.get(key) or _plain_types.setdefault(key, _resolve_types(request))
+
+
+def _resolve_types(request: Request) -> Types:
     routine, device = request.routine, request.context.device
     forms = {"a": request.a, "b": request.b, "c": request.c, "out": request.out, **dict(request.fusion.sides)}
     dtypes = {name: form.dtype for name, form in forms.items() if form is not None}

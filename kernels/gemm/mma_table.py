@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from ..mma.tiling import Tiling
 
@@ -47,8 +48,7 @@ class MmaTile:
         return self.team[1] * self.teams[1]
 
 
-@dataclass(frozen=True)
-class Box:
+class Box(NamedTuple):
     """A work-group's part of an operand, as it lies in local memory: in the operand's own order, padded."""
 
     members: int
@@ -71,8 +71,7 @@ class Box:
         return self.along_k or self.packing > 1
 
 
-@dataclass(frozen=True)
-class Fitted:
+class Fitted(NamedTuple):
     """A row, fitted to a problem's types, strides and, if it is specialised, sizes."""
 
     row: MmaTile
@@ -90,7 +89,7 @@ class Fitted:
         return max(self.row.stages * (self.a.size + self.b.size), self.row.slices * self.out.size)
 
 
-# Rows for run-time sizes: one for each engine and size of member.
+# Rows for run-time sizes, where the kernel of general_tile.py does not serve: one for each engine and size of member.
 GENERAL = (
     MmaTile((4, 4), (8, 8), members=8, depth=8, stages=1),
     MmaTile((4, 8), (16, 32), (2, 1), depth=16),
