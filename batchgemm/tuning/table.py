@@ -23,6 +23,7 @@ FORMAT = 1
 SHIPPED = Path(__file__).with_name("shipped.json")
 _MANY_MEMBERS, _MANY_BYTES = 1024, 1 << 26  # beyond both, more members do not change the winner
 _TUNABLE = {"tile", "engine", "dispatch", "split_k", "walk", "swizzle", "persistent", "prefetch"}
+_TUNABLE_OPTIONS = Options(), Options(tf32=True)
 _CPU_LIMITS = {"vectors": range(1, 9), "depth": range(16, 257, 16), "packs_b": (False, True)}
 
 
@@ -39,8 +40,13 @@ class _NewerError(ValueError):
 
 
 def path() -> Path:
-    users = os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
-    return Path(os.environ.get("BATCHGEMM_TUNING_FILE") or Path(users, "batchgemm", "tuning.json"))
+    return _path(os.environ.get("BATCHGEMM_TUNING_FILE"), os.environ.get("XDG_CONFIG_HOME"), os.environ.get("HOME"))
+
+
+@lru_cache(4)
+def _path(named: str | None, configuration: str | None, home: str | None) -> Path:
+    """Every new request asks. `home` is only a key, since `expanduser` reads it."""
+    return Path(named or Path(configuration or os.path.expanduser("~/.config"), "batchgemm", "tuning.json"))
 
 
 def device_key(device: Device) -> str:
@@ -76,7 +82,7 @@ def problem_key(problem: Problem, options: Options) -> str:
 
 def is_tunable(options: Options) -> bool:
     """A caller who makes any choice makes them all."""
-    return differences(options).keys() <= {"tf32"}
+    return options in _TUNABLE_OPTIONS
 
 
 def _encoded(choice: Choice) -> dict[str, Any]:
@@ -137,7 +143,9 @@ def _lookup(file: Path, device: Device, key: str) -> Choice | None:
         status = file.stat()
     except OSError:
         return None
-    by_name = _choices(file, (status.st_ino, status.st_mtime_ns, status.st_size)).get(key, {})
+    by_name = _choices(file, (status.st_ino, status.st_mtime_ns, status.st_size)).get(key)
+    if not by_name:
+        return None
     own = by_name.get(family_key(device) if file == SHIPPED else device_key(device))
     return own or next((choice for name, choice in by_name.items() if serves(name, device)), None)
 
@@ -150,8 +158,9 @@ def tuned_choice(device: Device, problem: Problem, options: Options) -> tuple[Op
     """With the file that has it: the user's, or else the shipped one."""
     if not is_tunable(options) or problem.extras.is_ragged:
         return None
+    key = problem_key(problem, options)
     for file in path(), SHIPPED:
-        if choice := _lookup(file, device, problem_key(problem, options)):
+        if choice := _lookup(file, device, key):
             return replace(choice.options, tf32=options.tf32), choice.pinned, str(file)
     return None
 
