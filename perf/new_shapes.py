@@ -1,0 +1,127 @@
+"""What a call costs on a GPU when its shape, or its batch count, is new. The peer is `torch.matmul`, with TF32 off.
+
+Each call is timed alone, on the wall clock, until its result is there. So the host's planning counts in full. The
+general kernels are loaded beforehand, and PyTorch has run each product once, since it loads its kernels lazily too.
+A shape is new only once in a process, so only the first `figures()` means anything.
+"""
+
+from __future__ import annotations
+
+import gc
+import statistics
+import time
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import batchgemm
+
+from .tables import times
+
+SIZES = (
+    *(2, 3, 4, 5, 6, 7, 8, 9, 11, 12, 13, 15, 16, 18, 20, 23, 24, 27, 31, 32),
+    *(35, 40, 43, 48, 51, 56, 61, 64, 67, 72, 77, 80, 87, 96, 101, 104, 112, 119, 125, 128),
+)
+TYPES = ("float32", "float64", "complex64", "complex128", "bfloat16")
+OPERAND_BYTES = 128 << 20  # of each of a, b and the result
+_OTHER_SIZES = (10, 14, 22, 30, 44, 100)  # these load every general kernel
+_RECURRING_SIZE, _BATCH_COUNTS = 32, 40
+_TARGET = "at least 0.7x"
+Seconds = tuple[float, float]  # ours, and PyTorch's
+
+
+def _numbers(dtype: str) -> Any:
+    """The elements of a and of b, with parts between -1 and 1."""
+    import torch
+
+    kind = getattr(torch, dtype)
+    numbers = torch.empty(2, OPERAND_BYTES // kind.itemsize, dtype=kind, device="cuda")
+    (torch.view_as_real(numbers) if kind.is_complex else numbers).uniform_(-1, 1)
+    return numbers
+
+
+def _operands(numbers: Any, n: int, transposed: bool = False, share: float = 1) -> tuple[Any, Any]:
+    batch = int(numbers.shape[1] * share) // (n * n)
+    a, b = (own[: batch * n * n].view(batch, n, n) for own in numbers)
+    return (a.mT, b.mT) if transposed else (a, b)
+
+
+def _check(result: Any, a: Any, b: Any) -> None:
+    import torch
+
+    wide, n = torch.complex128 if a.is_complex() else torch.float64, a.shape[-1]
+    exact, stored = a.to(wide) @ b.to(wide), torch.finfo(a.dtype).eps
+    bound = stored * exact.abs() + 4 * n * n * min(stored, torch.finfo(torch.float32).eps)
+    if not ((result.to(wide) - exact).abs() <= bound).all():
+        raise AssertionError(f"batchgemm gave a wrong product of {a.dtype} members of {n} x {n}")
+
+
+def _timed(multiply: Callable[[Any, Any], Any], a: Any, b: Any) -> tuple[float, Any]:
+    import torch
+
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    result = multiply(a, b)
+    torch.cuda.synchronize()
+    return time.perf_counter() - start, result
+
+
+def _race(products: Iterable[tuple[Any, Any]]) -> list[Seconds]:
+    import torch
+
+    products = list(products)
+    results = [torch.matmul(a, b) for a, b in products]
+    results.clear()  # their memory is reused, so no timed call waits for the driver's allocator
+    gc.collect()  # or a full collection, of a tenth of a second, may fall on one call
+    theirs = [_timed(torch.matmul, a, b)[0] for a, b in products]
+    ours = [_timed(batchgemm.matmul, a, b) for a, b in products]
+    for (_, result), (a, b) in zip(ours, products, strict=True):
+        _check(result, a, b)
+    return [(seconds, peer) for (seconds, _), peer in zip(ours, theirs, strict=True)]
+
+
+def new_shapes(dtype: str, transposed: bool) -> list[Seconds]:
+    numbers = _numbers(dtype)
+    for n in _OTHER_SIZES:
+        batchgemm.matmul(*_operands(numbers, n, transposed))
+    return _race(_operands(numbers, n, transposed) for n in SIZES)
+
+
+def new_batch_counts(dtype: str) -> list[Seconds]:
+    """Of a shape that has its own kernel, from half of the operands' bytes to nearly all."""
+    numbers = _numbers(dtype)
+    for _ in range(10):
+        batchgemm.matmul(*_operands(numbers, _RECURRING_SIZE))
+    getattr(batchgemm, "wait_for_kernels", lambda: None)()
+    shares = (0.5 + 0.5 * turn / _BATCH_COUNTS for turn in range(_BATCH_COUNTS))
+    return _race(_operands(numbers, _RECURRING_SIZE, share=share) for share in shares)
+
+
+def _in_total(seconds: list[Seconds]) -> str:
+    ours, theirs = map(sum, zip(*seconds, strict=True))
+    return times(theirs / ours)
+
+
+def figures() -> list[tuple[str, str, str]]:
+    """What, its speed over PyTorch's, and the target."""
+    import torch
+
+    torch.backends.cuda.matmul.allow_tf32 = False
+    rows = []
+    for dtype in TYPES:
+        for transposed in False, True:
+            seconds = new_shapes(dtype, transposed)
+            what = f"{len(SIZES)} new shapes, {dtype}{', transposed' if transposed else ''}, against torch.matmul"
+            mean = statistics.geometric_mean(theirs / ours for ours, theirs in seconds)
+            rows += [
+                (f"{what}, in total", _in_total(seconds), _TARGET),
+                (f"{what}, geometric mean", times(mean), _TARGET),
+            ]
+    for dtype in TYPES:  # last, since their shape gets its own kernel
+        what = f"{_BATCH_COUNTS} new batch counts, {dtype}, against torch.matmul, in total"
+        rows.append((what, _in_total(new_batch_counts(dtype)), _TARGET))
+    return rows
+
+
+if __name__ == "__main__":
+    for row in figures():
+        print("{:<84}{:>8}   {}".format(*row), flush=True)
