@@ -35,7 +35,7 @@ def _median_ratio(ours: Callable[[], float], theirs: Callable[[], float]) -> flo
 def _gemm(machine: Machine, dtype: str, n: int, size: int) -> float:
     workload = Workload(Case(dtype, n, n, n), size)
     a, b, out = map(workload.whole, (workload.a, workload.b, workload.c))
-    runs = {"batchgemm": partial(bg.matmul, a, b, out), "MKL": mkl_library.gemm(a, b, out)}
+    runs: dict[str, Run] = {"batchgemm": partial(bg.matmul, a, b, out), "MKL": mkl_library.gemm(a, b, out)}
     warm_up(runs["batchgemm"], int(_WARM_UP_BYTES / size))
     for name, run in runs.items():
         out[...] = np.nan

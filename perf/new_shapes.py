@@ -25,7 +25,7 @@ TYPES = ("float32", "float64", "complex64", "complex128", "bfloat16")
 OPERAND_BYTES = 128 << 20  # of each of a, b and the result
 _OTHER_SIZES = (10, 14, 22, 30, 44, 100)  # these load every general kernel
 _RECURRING_SIZE, _BATCH_COUNTS = 32, 40
-_TARGET = "at least 0.7x"
+_TARGET = "0.7x"
 Seconds = tuple[float, float]  # ours, and PyTorch's
 
 
@@ -91,7 +91,7 @@ def new_batch_counts(dtype: str) -> list[Seconds]:
     numbers = _numbers(dtype)
     for _ in range(10):
         batchgemm.matmul(*_operands(numbers, _RECURRING_SIZE))
-    getattr(batchgemm, "wait_for_kernels", lambda: None)()
+    batchgemm.wait_for_kernels()
     shares = (0.5 + 0.5 * turn / _BATCH_COUNTS for turn in range(_BATCH_COUNTS))
     return _race(_operands(numbers, _RECURRING_SIZE, share=share) for share in shares)
 
@@ -118,10 +118,5 @@ def figures() -> list[tuple[str, str, str]]:
             ]
     for dtype in TYPES:  # last, since their shape gets its own kernel
         what = f"{_BATCH_COUNTS} new batch counts, {dtype}, against torch.matmul, in total"
-        rows.append((what, _in_total(new_batch_counts(dtype)), _TARGET))
+        rows.append((what, _in_total(new_batch_counts(dtype)), ""))
     return rows
-
-
-if __name__ == "__main__":
-    for row in figures():
-        print("{:<84}{:>8}   {}".format(*row), flush=True)

@@ -7,12 +7,13 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from rich.console import Console
 
 from batchgemm.terminal import tracked
 
+from . import new_shapes
 from .machine import Machine, Row
 from .tables import summary_table
 
@@ -47,14 +48,10 @@ def _dpnp_script() -> Iterator[Row]:
     yield "that of a later process, for a shape that was hot", f"{later:.2f} s", "0.5 s"
 
 
-def _new_shapes() -> Iterator[Row]:
-    from .new_shapes import figures
-
-    yield from figures()
-
-
-def _cases(on_a_gpu: bool) -> dict[str, Callable[[], Iterator[Row]]]:
-    return {"new shapes": _new_shapes} if on_a_gpu else {"numpy script": _numpy_script, "dpnp script": _dpnp_script}
+def _cases(on_a_gpu: bool) -> dict[str, Callable[[], Iterable[Row]]]:
+    if on_a_gpu:
+        return {"new shapes": new_shapes.figures}
+    return {"numpy script": _numpy_script, "dpnp script": _dpnp_script}
 
 
 def case_names(on_a_gpu: bool) -> list[str]:

@@ -29,10 +29,11 @@ settings.load_profile("seeded")
 
 # What depends on the compiler, at least once for each kernel, type and target.
 CORE = re.compile(
-    r"test_(amdgpu|known_faults)\.py|test_spirv.*complex64|test_types.*16_bit"
+    r"test_(amdgpu|known_faults|host|host_target)\.py|test_a_short_script|test_a_drivers_build|stored_lowering"
+    r"|test_accuracy.*(square|rectangular)_members\[host|test_spirv.*complex64|test_types.*16_bit"
     r"|test_reference_method.*(every_alpha|a_plan_is_right|few_columns).*(float32|complex128)"
     r"|test_fragments.*(float16-row.*sm_80|barrier)|test_other_engines.*(auto_takes.*(pvc|gfx1100)|on_amx)"
-    r"|test_intel.*(pvc bfloat16.*64 x 64|complex128 WideTile 16 x 128|makes_amx)|test_wide_tile.*64x64-complex64"
+    r"|test_intel.*(pvc bfloat16.*64 x 64|complex128 WideTile 32 x 128|makes_amx)|test_wide_tile.*cpu-32x128-c"
     r"|test_dispatch.*test_atomics\[cpu-own|test_fusion.*branches|test_grouped.*layouts.*cpu-own"
     r"|test_odd_integers|test_budgets.*(gfx|cpu_kernel)|test_targets.*an_amd"
     r"|test_accuracy.*(square|rectangular)_members\[cpu-complex64"
@@ -42,24 +43,26 @@ CORE = re.compile(
 )
 
 
-# The SYCL CPU device runs the host's kernels, which it compiles and builds once more. So of the tests that take `xp`,
-# it gets those of the core and these: each kernel and type, and all that depends on its queues or its memory.
+# The SYCL CPU device runs the host's kernels, which it compiles and builds once more. So of the tests that take `xp` it
+# gets these: each kernel and type, and all that depends on its queues or its memory. With `-m core` it gets the core.
 ON_SYCL = re.compile(
-    r"tests/(arrays|backends|load|pieces)/|test_known_faults"
-    r"|test_reference_method.*every_alpha|test_types.*(int8|bool)|test_accuracy.*test_square.*float64-(solve|cholesky)\]"
-    r"|test_failures.*complex64|test_plan.*streamed.*float64"
+    r"tests/(arrays|backends|load)/|tests/pieces/(?!.*test_linalg)|test_streaming.*test_linalg.*inv|test_known_faults"
+    r"|test_reference_method.*(every_alpha|few_columns.*float32)|test_plan.*streamed.*float64"
+    r"|test_types.*(16_bit.*auto-bfloat16|type_and_values.*int8-float16)|test_dispatch.*test_atomics\[cpu-own"
+    r"|test_accuracy.*(square|rectangular)_members.*(float64-(eigh|expm|qr|svd)|complex64-cholesky)\]"
 )
 
 
 def pytest_collection_modifyitems(config, items):
-    left_out = []
+    left_out = set()
     for item in items:
-        is_core = CORE.search(item.nodeid.replace("[host", "[cpu"))
-        if is_core:
+        if is_core := CORE.search(item.nodeid):
             item.add_marker("core")
-        if hasattr(item, "callspec") and item.callspec.params.get("xp") == "cpu":
-            left_out += [] if IS_LARGE or is_core or ON_SYCL.search(item.nodeid) else [item]
-    config.hook.pytest_deselected(items=left_out)
+        is_on_sycl = hasattr(item, "callspec") and item.callspec.params.get("xp") == "cpu"
+        is_wanted = IS_LARGE or ON_SYCL.search(item.nodeid) or (is_core and config.option.markexpr == "core")
+        if is_on_sycl and not is_wanted:
+            left_out.add(item)
+    config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
 
 

@@ -26,9 +26,7 @@ _LEAST_MATRIX_SIDE = 9  # a smaller member would leave most of an instruction's 
 
 def check_options(request: Request, problem: Problem) -> None:
     """Refuse options that cannot be honoured for this call."""
-    if request.options is None:
-        return
-    options, device, types = request.options, request.context.device, problem.types
+    options, device, types = request.options or Options(), request.context.device, problem.types
     architecture = options.emulate or device.architecture
     if options.tile is not None:
         check_tile(options.tile, request, types.accumulator)

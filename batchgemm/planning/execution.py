@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from types import MappingProxyType
 from typing import Any, cast
@@ -32,6 +33,8 @@ from .trust import load_trusted, rejected_ops
 
 _NO_MEMORY_IS_THIS_LARGE = 1 << 56
 _FOR_OWN_KERNELS = {"work_group", "prefetch", "access"}  # options that a general kernel would ignore
+_SHORT_CYCLES = {"cpu": 1e6, "gpu": 1e10}  # a longer call may gain more from a stored kernel than looking for it costs
+_DEFAULTS, _UNPINNED = Options(), Pinned()
 NO_SIDES: Mapping[str, Any] = MappingProxyType({})
 
 
@@ -55,19 +58,20 @@ def new_array(routine: str, form: Form, size: int, peers: list[Operand], is_resu
 class Execution:
     def __init__(self, request: Request, pinned: Pinned | None = None) -> None:
         """With `pinned`, neither the tuning table nor a fall-back changes the kernel."""
-        self.request, self.options, self._pinned = request, request.options or Options(), pinned or Pinned()
+        self.request, self.options, self._pinned = request, request.options or _DEFAULTS, pinned or _UNPINNED
         self.shapes, types = resolve_shapes(request), resolve_types(request)
         self.dtype, self._may_fall_back = dtype_named(types.out.name), pinned is None
         self.problem = make_problem(request, self.shapes, types)
         self._new_form = dense_form(self.shapes.result, self.dtype)
         self._new_size = math.prod(self.shapes.result) * self.dtype.itemsize
-        check_options(request._replace(context=self.context), self.problem)
+        if request.options:
+            check_options(request._replace(context=self.context), self.problem)
         self.is_empty = 0 in self.shapes.result or request.context.device.kind == NOWHERE  # nothing runs
         self._is_one_launch = len(self.problem.batch) <= BATCH_AXES
         self._offsets = list(self.problem.launch_offsets()) if self._is_one_launch else None
         self._loaded: Loaded | None = None
         self._recipes: dict[Any, Recipe] = {}
-        self._needs_own_kernel = bool(differences(self.options).keys() & _FOR_OWN_KERNELS)
+        self._needs_own_kernel = bool(request.options and differences(self.options).keys() & _FOR_OWN_KERNELS)
         self.tuned_in = ""  # the file that chose its kernel
         if pinned is None and not self.is_empty:
             self._take_tuned_choice()
@@ -136,12 +140,23 @@ class Execution:
             loaded = load()
         if specialise or self._loaded is None:
             self._loaded = loaded
+        if not specialise:
+            _general_in_use.add((context, self._specs(False)))
         return loaded
 
     def _specs(self, specialise: bool) -> Specs:
         return tuple([launch.spec for launch in self.recipe(specialise).launches])
 
+    def _is_first_sight(self) -> bool:
+        """Most shapes come once. So a short first call does not plan its own kernel if the general one is in use."""
+        context, problem = self.context, self.problem
+        is_short = self._cycles < _SHORT_CYCLES.get(context.device.kind, 0)
+        is_new = next(_sightings(context, problem.m, problem.n, problem.k, problem.types)) == 0
+        return is_short and is_new and (context, self._specs(False)) in _general_in_use
+
     def _warm(self) -> None:
+        if self._specialisation is None and self._is_first_sight():
+            return
         own = self._specialisation = self._specialisation or specialisation_of(self.context, self._specs(True))
         if own.is_due(self._cycles, lambda: self._specs(False)):
             try:
@@ -213,5 +228,7 @@ class Execution:
             loaded.run(a.address + to_a, b.address + to_b, at_c, out.address + to_out, factors, held, more)
 
 
+_general_in_use: set[tuple[Context, Specs]] = set()
+_sightings: Callable[..., Iterator[int]] = lru_cache(4096)(lambda *shape: itertools.count())
 _may_overlap = lru_cache(256)(may_overlap)
 execution_for = cast(Callable[[Request], Execution], lru_cache(1024)(Execution))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache
 from operator import attrgetter
 from typing import Any
 
@@ -101,10 +101,10 @@ class Launch:
         """For a launch whose units are each one tile of neighbouring members. It shares this one's spec."""
         problem, (call, _, *rest), launch = self.problem.with_batch(batch), self.record, object.__new__(Launch)
         work = problem.work(tile_units(problem, self.record.blocks, self.members), self.most_groups)
-        # A fifth of the time of `replace`. Of the cached properties, only the spec must be kept or dropped here.
-        vars(launch).update(vars(self), problem=problem, record=self.record._make((call, work, *rest)), spec=self.spec)
+        # A fifth of the time of `replace`.
+        vars(launch).update(vars(self), problem=problem, record=self.record._make((call, work, *rest)), _spec=self.spec)
         if work.units_per_group != self.record.work.units_per_group:
-            del vars(launch)["spec"]
+            del vars(launch)["_spec"]
         return launch
 
     def with_more(self, **parts: Any) -> Launch:
@@ -118,8 +118,13 @@ class Launch:
     def _unsent(self) -> int:
         return len(word_names(Unit if self.takes_addresses else More))
 
-    @cached_property
+    @property
     def spec(self) -> KernelSpec:
+        """Before Python 3.12, `cached_property` takes a lock, which a fork could copy while another thread holds it."""
+        spec: KernelSpec = vars(self).get("_spec") or vars(self).setdefault("_spec", self._new_spec())
+        return spec
+
+    def _new_spec(self) -> KernelSpec:
         layout: Any = type(self.record)
         unsent = self._unsent
         names, read = _constants(layout, unsent, self.fixed, self.free + ("product.k",) * bool(self.problem.terms))

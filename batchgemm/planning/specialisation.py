@@ -33,9 +33,13 @@ class Specialisation:
     def __init__(self, context: Context, specs: Specs) -> None:
         self._context, self._specs = context, specs
         self._calls, self._cycles = 0, 0.0
-        self._is_stored = all(context.is_prepared(spec) or compiler.has(spec, context.device.target) for spec in specs)
+        self._is_stored = all(map(self._is_at_hand, specs))
         self._is_ready, self._error = False, ""
         self.has_failed = False
+
+    def _is_at_hand(self, spec: KernelSpec) -> bool:
+        context = self._context
+        return context.is_prepared(spec) or (context.builds_slowly and compiler.has(spec, context.device.target))
 
     def is_due(self, cycles: float, general: Callable[[], Specs]) -> bool:
         """Count a call of so many cycles, and tell whether it should load these kernels and not the `general` ones."""

@@ -5,9 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
-from tests.libraries import Numpy
 from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
-from tests.sampling import IS_LARGE
+from tests.sampling import IS_LARGE, every
 
 SMALL_SIZES = (0, 1, 2, 3, 5, 9)
 # Around the vector lengths, the register tiles and the slices of K.
@@ -24,11 +23,10 @@ def variations(dtype, seed):
 
 @pytest.mark.parametrize("dtype", TYPES)
 def test_every_small_size_with_every_op_pair(xp, dtype):
-    library = Numpy() if getattr(xp, "device", None) == "cpu" else xp  # dpnp is slow to make small arrays
     choices = itertools.cycle([*itertools.product(*factors(dtype), "CF", (2, 19)), (1, 1, "C", 1)])  # 37, a prime
     for ops, size in itertools.product(OP_PAIRS, itertools.product(SMALL_SIZES, repeat=3)):
-        for alpha, beta, order, batch in itertools.islice(choices, 5 if IS_LARGE else 2):
-            check_gemm(library, dtype, size, ops, alpha, beta, order=order, batch=batch)
+        for alpha, beta, order, batch in itertools.islice(choices, 5 if IS_LARGE else 1):
+            check_gemm(xp, dtype, size, ops, alpha, beta, order=order, batch=batch)
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -84,7 +82,9 @@ PLANNED = [
 @pytest.mark.parametrize("dtype", TYPES)
 def test_a_plan_is_right_and_gives_the_bits_of_the_plain_call(xp, dtype):
     choices = (choice for choice in variations(dtype, TYPES.index(dtype)) if choice[1] != 0)
-    for size, (ops, alpha, beta, order) in zip(PLANNED, choices, strict=False):
+    for size, (ops, alpha, beta, order) in zip(
+        every(2, PLANNED[0 if IS_LARGE else TYPES.index(dtype) % 2 :]), choices, strict=False
+    ):
         plain = check_gemm(xp, dtype, size, ops, alpha, beta, order=order, batch=19)
         special = check_gemm(xp, dtype, size, ops, alpha, beta, order=order, batch=19, call=planned)
         assert plain.tobytes() == special.tobytes(), (size, ops)

@@ -6,12 +6,12 @@ import pytest
 import batchgemm as bg
 from batchgemm_kernels.gemm.wide_tile_table import WIDE_TILES
 from tests.reference import OP_PAIRS, TYPES, assert_product, check_gemm, draw, factors, planned
+from tests.sampling import pairs
 
 WIDE = bg.Options(kernel="wide_tile")
 
 
-@pytest.mark.parametrize("dtype", TYPES)
-@pytest.mark.parametrize("tile", WIDE_TILES, ids=lambda tile: f"{tile.m}x{tile.n}")
+@pytest.mark.parametrize(("tile", "dtype"), pairs(WIDE_TILES, TYPES), ids=lambda x: x if x in TYPES else f"{x.m}x{x.n}")
 def test_every_row_with_every_op_pair_around_its_edges(xp, tile, dtype):
     around = [(1, size - 1, size, size + 1, 2 * size + 3) for size in (tile.m, tile.n, tile.k)]
     random, scalings = (

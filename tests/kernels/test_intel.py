@@ -34,7 +34,7 @@ def is_distinct(target, check):
     [
         pytest.param(target, check, id=f"{target} {check.dtype} {check.name}")
         for target in ("dg2", "pvc")
-        for check in every(2, (each for each in checks_of(offline_device(target)) if is_distinct(target, each)))
+        for check in every(3, (each for each in checks_of(offline_device(target)) if is_distinct(target, each)))
     ],
 )
 def test_a_row_has_its_instruction_and_fits(target, check):

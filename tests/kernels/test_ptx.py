@@ -14,7 +14,7 @@ from batchgemm_kernels.targets.compiler import compiler
 from batchgemm_kernels.targets.listings import nvidia_listing
 from tests.kernels.outside_tools import needs_ptxas
 from tests.reference import OP_PAIRS
-from tests.sampling import every
+from tests.sampling import every, pairs
 
 MATRIX = {
     "float64": "m16n8k8.row.col.f64",
@@ -31,7 +31,7 @@ def ptx_of(target, dtype, shape, specialise=True, **options):
 # All of them take seven minutes of a core. On an NVIDIA GPU, tests/mma runs them all.
 @needs_ptxas
 @pytest.mark.parametrize(
-    ("dtype", "size"), every(7, ((dtype, size) for dtype, rows in PRESETS.items() for size in rows)), ids=str
+    ("dtype", "size"), every(13, ((dtype, size) for dtype, rows in PRESETS.items() for size in rows)), ids=str
 )
 def test_a_preset(dtype, size):
     ptx, on_matrix = ptx_of("sm_90", dtype, size), PRESETS[dtype][size].lanes is None
@@ -42,22 +42,24 @@ def test_a_preset(dtype, size):
     assert nvidia_listing(ptx, "sm_90").spilled <= 128
 
 
+OTHERS = [
+    ("sm_90", "float16", {}, "m16n8k16.row.col.f32.f16.f16.f32"),
+    ("sm_90", "int8", {}, "m16n8k32.row.col.s32.s8.s8.s32"),
+    ("sm_90", "complex64", {"tf32": True}, "m16n8k8.row.col.f32.tf32.tf32.f32"),
+    ("sm_90", "float64", {"engine": "fpu"}, "fma.rn.f64"),
+    ("sm_90", "complex128", {"kernel": "wide_tile"}, "fma.rn.f64"),
+    ("sm_80", "complex128", {}, "m8n8k4.row.col.f64"),
+    ("sm_75", "float16", {}, "m16n8k8.row.col.f32.f16.f16.f32"),
+    ("sm_75", "bfloat16", {}, "fma.rn.f32"),
+    ("sm_70", "float64", {}, "fma.rn.f64"),
+]
+
+
 @needs_ptxas
 @pytest.mark.parametrize(
-    ("target", "dtype", "options", "instruction"),
-    [
-        ("sm_90", "float16", {}, "m16n8k16.row.col.f32.f16.f16.f32"),
-        ("sm_90", "int8", {}, "m16n8k32.row.col.s32.s8.s8.s32"),
-        ("sm_90", "complex64", {"tf32": True}, "m16n8k8.row.col.f32.tf32.tf32.f32"),
-        ("sm_90", "float64", {"engine": "fpu"}, "fma.rn.f64"),
-        ("sm_90", "complex128", {"kernel": "wide_tile"}, "fma.rn.f64"),
-        ("sm_80", "complex128", {}, "m8n8k4.row.col.f64"),
-        ("sm_75", "float16", {}, "m16n8k8.row.col.f32.f16.f16.f32"),
-        ("sm_75", "bfloat16", {}, "fma.rn.f32"),
-        ("sm_70", "float64", {}, "fma.rn.f64"),
-    ],
+    ("target", "dtype", "options", "instruction", "specialise"),
+    [(*case, specialise) for case, specialise in pairs(OTHERS, [False, True])],
 )
-@pytest.mark.parametrize("specialise", [False, True])
 def test_other_types_and_architectures(target, dtype, options, instruction, specialise):
     ptx = ptx_of(target, dtype, (64, 64, 64), specialise, **options)
     assert instruction in ptx

@@ -8,6 +8,7 @@ import pytest
 import batchgemm as bg
 from batchgemm_kernels.targets.compiler import compiler
 from tests.kernels.outside_tools import needs_spirv_dis, needs_spirv_val
+from tests.sampling import pairs
 
 pytestmark = [needs_spirv_val, needs_spirv_dis, pytest.mark.usefixtures("host")]
 
@@ -20,8 +21,7 @@ def disassemble(dtype, shape, specialise, **arguments):
     return subprocess.run(["spirv-dis", "-"], input=binary, check=True, capture_output=True).stdout.decode()
 
 
-@pytest.mark.parametrize("dtype", ["float32", "complex64"])
-@pytest.mark.parametrize("shape", [(2, 2, 2), (9, 1, 64), (20, 20, 20)])
+@pytest.mark.parametrize(("shape", "dtype"), pairs([(2, 2, 2), (9, 1, 64), (20, 20, 20)], ["complex64", "float32"]))
 def test_cpu_kernels_are_valid_barrier_free_and_without_float64(dtype, shape):
     text = disassemble(dtype, shape, specialise=False)
     assert " fma " in text

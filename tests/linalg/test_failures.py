@@ -6,6 +6,7 @@ import scipy.linalg
 
 from batchgemm import linalg
 from batchgemm.factoring import call, systems
+from batchgemm.factoring.steps import Step
 from tests.linalg.matrices import general, hermitian, on
 from tests.linalg.test_like_scipy import leaves
 
@@ -181,6 +182,7 @@ def test_the_estimate_finds_what_no_pivot_shows(xp):
 
 def test_the_form_with_info_never_waits(device_xp, monkeypatch):
     a = device_xp.array(identities(3, 4))
+    monkeypatch.setattr(Step, "run", lambda *_: None)  # it only launches, and its kernel would cost a compile
     monkeypatch.setattr(type(call.Call("", {"a": a}).peer.kind), "download", None)
     for name in ONE_OPERAND:
         assert type(getattr(linalg, name)(a, return_info=True)[1]) is type(a)

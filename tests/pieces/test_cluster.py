@@ -13,8 +13,8 @@ from tests.pieces.cases import identities
 
 da, distributed, zarr = map(pytest.importorskip, ("dask.array", "distributed", "zarr"))
 
-WORKERS, MEMORY_LIMIT = 2, 900 << 20
-N, CHUNK, CHUNKS = 16, 8192, 128  # 16 MiB each
+WORKERS, MEMORY_LIMIT = 2, 480 << 20
+N, CHUNK, CHUNKS = 16, 4096, 128  # 8 MiB each
 
 
 @pytest.fixture(scope="module")

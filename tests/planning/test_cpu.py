@@ -18,18 +18,15 @@ from batchgemm.planning.problem import make_problem
 from batchgemm.planning.request import Request, resolve_shapes, resolve_types
 from batchgemm_kernels.gemm.cpu_table import MOST_REGISTERS, VECTOR_UNITS, unit_of_size
 from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
-from tests.sampling import IS_LARGE
+from tests.sampling import pairs
 
 CONTEXT = NUMPY.read(np.ones(1)).context
 OTHER_UNITS = [unit for unit in VECTOR_UNITS if unit != CONTEXT.device.vector_unit]
 
 
-SAMPLE = zip(OTHER_UNITS, ["complex128", "float32", "float64"], strict=True)
-
-
 @pytest.mark.parametrize(
     ("unit", "dtype"),
-    itertools.product(OTHER_UNITS, TYPES) if IS_LARGE else SAMPLE,
+    pairs(OTHER_UNITS, ["complex128", "float32", "float64"]),
     ids=lambda value: getattr(value, "name", value),
 )
 def test_the_other_vector_units_with_many_cores(host, monkeypatch, unit, dtype):

@@ -19,6 +19,8 @@ A, B = (draw(np.random.default_rng(seed), (3, 20, 20), "float16") for seed in ra
 class PlayedGpu:
     """Runs each family of ops emulated, unless `drivers` says "refused" or "skipped"."""
 
+    builds_slowly = False
+
     def __init__(self, **drivers):
         self._cpu, self._drivers, self.launches = sycl.cpu_context(), drivers, []
         self.device = dataclasses.replace(self._cpu.device, kind="gpu", architecture="pvc", sub_group_sizes=(16, 32))

@@ -166,8 +166,8 @@ def test_format_1_opens_whole_and_survives_a_write(file):
     assert {name: written[name] for name in first} == first
     file.write_text(FORMAT_1)
     choices = table._parsed(file)[1]
-    assert choices["a CPU, 2 compute units", KEY] == (bg.Options(prefetch=4), Pinned(vectors=1, depth=32, packs_b=True))
-    assert choices["a GPU, 132 compute units", "float64 64x64x64 rrr many"].pinned.row.n == 64
+    assert choices[KEY]["a CPU, 2 compute units"] == (bg.Options(prefetch=4), Pinned(vectors=1, depth=32, packs_b=True))
+    assert choices["float64 64x64x64 rrr many"]["a GPU, 132 compute units"].pinned.row.n == 64
 
 
 def test_an_entry_that_cannot_serve_its_shape_is_passed_over(file):
@@ -188,4 +188,4 @@ def test_a_split_that_was_tuned_for_one_large_member_does_not_serve_many():
 
 
 def test_the_shipped_table_is_valid_and_has_both_measured_devices():
-    assert {device for device, _ in table._parsed(table.SHIPPED)[1]} == {"AVX2", "sm_90"}
+    assert set(table.entries(table.SHIPPED)) == {"AVX2", "sm_90"}
