@@ -12,7 +12,7 @@ from batchgemm_kernels.targets.lowered import entry_of
 from .backends import host
 from .precompile import BLAS_TYPES, needed_kernels
 
-_TIME_LIMIT = 130  # seconds, after which a slow machine leaves the rest to their first calls
+_TIME_LIMIT = 140  # seconds, after which a slow machine leaves the rest to their first calls
 
 
 def main() -> None:

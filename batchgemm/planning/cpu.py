@@ -29,14 +29,13 @@ from batchgemm_kernels.gemm.extras import Extras
 from ..arrays.operand import CACHE_LINE
 from ..backends.base import Device
 from .cpu_prefetch import LEAST_LEAD, aim, region
-from .cpu_tiles import fitted_tile, tall_rows
+from .cpu_tiles import FIRST_CACHE_SIZE, fitted_tile, tall_rows
 from .launch import Launch, ceil_div, round_up, unbounded_sizes
 from .options import Options, Pinned, UnworkableError
 from .problem import Layout, Problem
 
 _GROUPS_PER_CORE = 8
 LEAST_GROUP_CYCLES = 40_000  # waking another thread for less does not pay
-_FIRST_CACHE_SIZE = 32 << 10
 _MOST_LANES = 16  # of a SPIR-V vector
 
 
@@ -192,7 +191,7 @@ def _slice_depth(problem: Problem) -> int:
     a_is_k_major = m <= 4 or (m <= 64 and abs(problem.a.row) < abs(problem.a.col))
     if k > 128 and a_is_k_major and abs(problem.b.col) <= abs(problem.b.row):
         # Both operands stream in once, in the order of K, so all of a slice should fit.
-        deepest = min(deepest, max(_FIRST_CACHE_SIZE // ((m + n) * size) // 16 * 16, 16 if m <= 4 else 32))
+        deepest = min(deepest, max(FIRST_CACHE_SIZE // ((m + n) * size) // 16 * 16, 16 if m <= 4 else 32))
     return max(round_up(ceil_div(k, ceil_div(k, deepest) or 1), 16), 16)
 
 
@@ -256,10 +255,10 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
 
     # Packing pays when a slice, read where it lies, would crowd a few sets of the first cache.
     b_is_crowded = (
-        min(k, depth) * abs(problem.b.row) > _FIRST_CACHE_SIZE and abs(problem.b.row) > 2 * CACHE_LINE and strips > 3
+        min(k, depth) * abs(problem.b.row) > FIRST_CACHE_SIZE and abs(problem.b.row) > 2 * CACHE_LINE and strips > 3
     )
     a_is_crowded = (
-        min(k, depth) * abs(problem.a.col) > _FIRST_CACHE_SIZE and abs(problem.a.col) > 4 * CACHE_LINE and panels > 3
+        min(k, depth) * abs(problem.a.col) > FIRST_CACHE_SIZE and abs(problem.a.col) > 4 * CACHE_LINE and panels > 3
     )
     b_straddles_lines = specialise and problem.b.row % unit.vector_size > 0 and strips > 5 and panels > 1
     pack_a = types.a != scalar or a_is_crowded

@@ -8,6 +8,7 @@ from batchgemm_kernels.gemm.cpu_table import VectorUnit
 from .launch import ceil_div
 
 _FMA_LATENCY = 4  # cycles; every CPU that we know of starts two FMAs and two loads in one
+FIRST_CACHE_SIZE, _SECOND_CACHE_RATE = 32 << 10, 24  # bytes, and bytes in a cycle
 _TALLEST = 12  # rows of real numbers; each takes an address
 
 
@@ -24,8 +25,11 @@ def fitted_tile(
             room = int(wide * parts <= unit.registers // 2)
         if room:
             tall = ceil_div(rows, ceil_div(rows, min(room, _TALLEST // parts)))
-            tiles.append(VectorTile(tall, max(tall - 1, 1), wide, vectors % wide or 1, 8 if depth >= 64 else 4))
-    return min(tiles, key=lambda tile: block_cycles(tile, rows, vectors, depth, parts))
+            narrow = vectors % wide or (wide if is_masked else 1)  # only a narrow tile masks its last vector
+            tiles.append(VectorTile(tall, max(tall - 1, 1), wide, narrow, 8 if depth >= 64 else 4))
+    # Each strip of rows reads all of B, so a B beyond the first cache needs tall tiles to hide behind.
+    fetch = unit.vector_size / _SECOND_CACHE_RATE if vectors * unit.vector_size * depth > FIRST_CACHE_SIZE else 0
+    return min(tiles, key=lambda tile: block_cycles(tile, rows, vectors, depth, parts, fetch))
 
 
 def tall_rows(tile: VectorTile, rows: int) -> int:
@@ -35,10 +39,12 @@ def tall_rows(tile: VectorTile, rows: int) -> int:
     return tile.tall * min(options, key=lambda count: (count * tile.tall - rows) % tile.short)
 
 
-def block_cycles(tile: VectorTile, rows: int, vectors: int, depth: int, parts: int) -> float:
+def block_cycles(tile: VectorTile, rows: int, vectors: int, depth: int, parts: int, fetch: float) -> float:
+    """`fetch` is the cycles that a vector of B takes to arrive."""
+
     def cycles(height: int, width: int) -> float:
         step = max(height * parts * width / 2, (height * parts + width) / 1.7, _FMA_LATENCY if depth > 8 else 0)
-        return step * depth + height * width * parts + 8
+        return max(step, width * fetch) * depth + height * width * parts + 8
 
     def strip(height: int) -> float:
         panels, rest = divmod(vectors, tile.wide)

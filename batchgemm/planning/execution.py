@@ -151,7 +151,8 @@ class Execution:
         """Most shapes come once. So a short first call does not plan its own kernel if the general one is in use."""
         context, problem = self.context, self.problem
         is_short = self._cycles < _SHORT_CYCLES.get(context.device.kind, 0)
-        is_new = next(_sightings(context, problem.m, problem.n, problem.k, problem.types)) == 0
+        shape = problem.m, problem.n, problem.k, problem.types, problem.a.col, problem.b.col
+        is_new = next(_sightings(context, shape)) == 0
         return is_short and is_new and (context, self._specs(False)) in _general_in_use
 
     def _warm(self) -> None:

@@ -44,7 +44,7 @@ _OF_32_REGISTERS = VectorTile(8, 8, 2, 1, 4), VectorTile(4, 4, 2, 1, 4), (1, 2, 
 VECTOR_UNITS = (
     VectorUnit("SSE", 16, 16, *_OF_16_REGISTERS, "x86_64", "x86-64", ""),
     VectorUnit("AVX2", 32, 16, *_OF_16_REGISTERS, "x86_64", "x86-64-v3", _LEVEL_3),
-    VectorUnit("AVX-512", 64, 32, *_OF_32_REGISTERS, "x86_64", "x86-64-v4", _LEVEL_4),
+    VectorUnit("AVX-512", 64, 32, *_OF_32_REGISTERS, "x86_64", "x86-64-v4", _LEVEL_4, broadcasts=3),
     VectorUnit("NEON", 16, 32, *_OF_32_REGISTERS, "aarch64", "generic", "", broadcasts=8),
 )
 

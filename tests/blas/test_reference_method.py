@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
-from tests.sampling import IS_LARGE, every
+from tests.sampling import IS_LARGE
 
 SMALL_SIZES = (0, 1, 2, 3, 5, 9)
 # Around the vector lengths, the register tiles and the slices of K.
@@ -82,9 +82,8 @@ PLANNED = [
 @pytest.mark.parametrize("dtype", TYPES)
 def test_a_plan_is_right_and_gives_the_bits_of_the_plain_call(xp, dtype):
     choices = (choice for choice in variations(dtype, TYPES.index(dtype)) if choice[1] != 0)
-    for size, (ops, alpha, beta, order) in zip(
-        every(2, PLANNED[0 if IS_LARGE else TYPES.index(dtype) % 2 :]), choices, strict=False
-    ):
+    sizes = PLANNED if IS_LARGE else PLANNED[TYPES.index(dtype) % 2 :: 2]
+    for size, (ops, alpha, beta, order) in zip(sizes, choices, strict=False):
         plain = check_gemm(xp, dtype, size, ops, alpha, beta, order=order, batch=19)
         special = check_gemm(xp, dtype, size, ops, alpha, beta, order=order, batch=19, call=planned)
         assert plain.tobytes() == special.tobytes(), (size, ops)

@@ -69,4 +69,7 @@ def test_any_problem_fits_the_kernels_buffers_and_registers(m, n, k, batch, dtyp
         fixed = dict(launch.spec.fixed)
         assert 1 <= launch.groups <= 8 * cores
         accumulators = fixed.get("tile.tall", 1) * fixed.get("tile.wide", 1) * problem.types.accumulator.parts
+        if specialise and "tile.wide" in fixed:  # one narrow tile finishes a row
+            length = launch.unroll[1] // fixed["tile.wide"]
+            assert -(-(launch.problem.n % launch.unroll[1]) // length) in (0, fixed["tile.narrow"])
         assert accumulators < unit.registers <= MOST_REGISTERS
