@@ -84,7 +84,9 @@ def _compile(arguments: argparse.Namespace, _: Console) -> int:
 
 def _selftest(arguments: argparse.Namespace, console: Console) -> int:
     console.print(_versions())
-    names = [arguments.device] if arguments.device else [device.id for device in devices()]
+    # The host would only hand emulated kernels to the SYCL CPU device.
+    every = (device.id for device in devices() if not (arguments.emulate and device.id == HOST_ID))
+    names = [arguments.device] if arguments.device else list(every)
     if not names:
         raise RuntimeError(f"no device was found. {no_cpu_device_advice()}")
     passed = [selftest(context_named(name), arguments.only, arguments.emulate, console) for name in names]

@@ -9,6 +9,7 @@ from batchgemm.backends import host
 from batchgemm.planning.offline import offline_device
 from batchgemm.planning.specialisation import Specialisation
 from batchgemm.precompile import needed_kernels
+from batchgemm_kernels.factor.arguments import CHOLESKY
 from batchgemm_kernels.probe_arguments import Chains
 from batchgemm_kernels.spec import KernelSpec
 from batchgemm_kernels.targets import cache
@@ -39,6 +40,15 @@ def test_the_list_has_every_kernel_that_plain_calls_load(monkeypatch):
             routine(a)
         bg.matmul(a, a), bg.matmul(a, a[0, 0]), linalg.solve(a, a), linalg.cholesky(-a, return_info=True)
     assert loaded <= listed(CONTEXT.device, ["float64"])
+
+
+def test_a_general_solve_kernel_has_one_routines_stages():
+    (family,) = (each for each in needed_kernels(CONTEXT.device, ["float64"]) if "solve" in each[0].source)
+    stages = [dict(spec.fixed) for spec in family]
+    (cholesky,) = (each for each in stages if each["task.method"] == CHOLESKY and "slots.x.rows" in each)
+    assert cholesky["task.factors"] == 1
+    assert {"slots.b.rows", "slots.pivots.rows", "slots.summary.rows"} < cholesky.keys()
+    assert not any("slots.a.rows" in each for each in stages)
 
 
 def test_a_shape_adds_the_kernels_that_it_would_get_when_hot():

@@ -55,7 +55,8 @@ def device_key(device: Device) -> str:
 
 def serves(name: str, device: Device) -> bool:
     """Whether the entries under this name apply. A CPU's do for any number of threads."""
-    return name == device_key(device) or (device.kind == "cpu" and name.rpartition(", ")[0] == device.name)
+    is_same_model = name.rpartition(", ")[0].split() == device.name.split()
+    return name == device_key(device) or (device.kind == "cpu" and is_same_model)
 
 
 def family_key(device: Device) -> str:

@@ -136,6 +136,22 @@ def test_with_a_stored_lowering_the_compiler_imports_no_numba(host, run_python, 
     assert run_python(script).endswith("True False\n")
 
 
+def test_closures_share_a_lowering_only_if_all_that_they_captured_is_the_same():
+    from batchgemm_kernels.lang.functions import _meaning
+
+    def closure(value):
+        def function():
+            return value
+
+        function.__module__ = "batchgemm_kernels.example"
+        return function
+
+    values = 0.0, -0.0, 0, False, (0,), (False,), closure(1), closure(2)
+    assert len({_meaning(closure(value)) for value in values}) == len(values)
+    assert _meaning(closure((closure(1), 2))) is _meaning(closure((closure(1), 2)))
+    assert _meaning(closure([])) is not _meaning(closure([]))
+
+
 def test_a_tool_that_fails_on_a_full_disk_names_the_folder(monkeypatch):
     with pytest.raises(RuntimeError, match="false failed"), tools.scratch_folder() as folder:
         tools.run(["false"], folder)

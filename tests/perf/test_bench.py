@@ -1,5 +1,6 @@
 """The benchmark's own checks and output. No test here asserts a speed."""
 
+import re
 import sys
 
 import numpy as np
@@ -8,7 +9,7 @@ import pytest
 pytest.importorskip("dpnp")
 
 from batchgemm import cli
-from batchgemm_perf import libxsmm, option_types, plans, scale
+from batchgemm_perf import libxsmm, option_types, plans, scale, script
 from batchgemm_perf.cpu_peers import contenders
 from batchgemm_perf.linalg_cases import OUR_CALLS, LinalgCase
 from batchgemm_perf.saved import OURS, OURS_ON_HOST, SavedCase, SavedRun
@@ -103,6 +104,21 @@ def test_the_linalg_suite_accepts_our_result_and_not_a_wrong_one(case):
     result[0][7].flat[0] += 1e-9
     with pytest.raises(WrongResultError, match=f"residual in {case}"):
         case.check(operands, result)
+
+
+def test_the_mkl_suite_checks_both_sides(host, capsys):
+    for case in "gemm complex128 n=5 1MB", "lu_factor float64 n=8 1MB":
+        assert cli.main(["bench", "--suite", "mkl", "--only", case]) == 0
+        assert re.search(rf"the worst, {case} +\d+\.\d\dx", capsys.readouterr().out)
+
+
+def test_the_start_suites_script_checks_its_results(monkeypatch):
+    monkeypatch.setattr(script, "MEMBERS", 9)
+    seconds, longest = script.on_numpy_arrays("batchgemm")
+    assert 0 < longest < seconds
+    monkeypatch.setattr(np, "matmul", np.add)
+    with pytest.raises(AssertionError):
+        script.on_numpy_arrays("numpy")
 
 
 def test_the_linalg_suite_runs(capsys):

@@ -178,6 +178,16 @@ def test_an_entry_that_cannot_serve_its_shape_is_passed_over(file):
         assert "fastest row" in offline_execution("sm_90", "float64", (64, 64, 64)).launch(True).description
 
 
+def test_what_was_stored_for_the_sycl_cpu_device_serves_the_host_with_any_number_of_threads(host, file):
+    name = next(device.name for device in bg.devices() if device.id.startswith("opencl:cpu"))
+    devices = {
+        "another CPU, 2 compute units": {KEY: {"prefetch": 0}},
+        f"{name}, 999 compute units": {KEY: {"prefetch": 7}},
+    }
+    file.write_text(json.dumps({"format": 1, "devices": devices}))
+    assert bg.plan(A, A)._execution.options.prefetch == 7
+
+
 def test_a_split_that_was_tuned_for_one_large_member_does_not_serve_many():
     def key(batch):
         problem = dense_execution("test", context, "float64", (64, 64, 65536), batch).problem
