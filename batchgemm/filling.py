@@ -24,10 +24,11 @@ def fill(device: Device, is_here: bool, dtypes: Sequence[str], shapes: Sequence[
     families, target = needed_kernels(device, dtypes, shapes), device.target
     specs = [spec for family in families for spec in family]
     missing = [[(spec, target) for spec in family if not compiler.has(spec, target)] for family in families]
-    missing = [family for family in missing if family]
+    count = sum(map(len, missing))
     with progress_bar(Console(stderr=True)) as bar:
-        task = bar.add_task(f"Compiling for {target.split()[0]}", total=len(missing))
-        compile_ahead(missing, lambda: bar.advance(task))
+        task = bar.add_task(f"Compiling for {target.split()[0]}", total=count)
+        for part in slice(1), slice(1, None):  # each family's first leaves the lowering that its others share
+            compile_ahead([[kernel] for family in missing for kernel in family[part]], lambda: bar.advance(task))
         for spec in specs:  # which raises what went wrong
             compiler.binary(spec, target)
         if is_here and device.id.startswith("cuda"):
@@ -38,4 +39,4 @@ def fill(device: Device, is_here: bool, dtypes: Sequence[str], shapes: Sequence[
                     context.prepare(spec)
 
             share_out(assemble, specs, thread_count(), lambda: bar.advance(task))
-    console.print(f"{device}: {len(specs)} kernels, of which {sum(map(len, missing))} are new", soft_wrap=True)
+    console.print(f"{device}: {len(specs)} kernels, of which {count} are new", soft_wrap=True)

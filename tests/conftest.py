@@ -66,6 +66,17 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item not in left_out]
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    """A test on the host may ask for a kernel with work-groups, which a machine without SYCL cannot run."""
+    try:
+        return (yield)
+    except RuntimeError as error:
+        if "needs the SYCL CPU device" in str(error):
+            _library("cpu")
+        raise
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _own_cache(tmp_path_factory):
     """The workers share one. The user's is left alone, unless BATCHGEMM_CACHE_DIR names it to reuse between runs."""
