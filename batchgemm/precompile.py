@@ -24,7 +24,8 @@ from .factoring.invalidation import invalidation_spec
 Shape = tuple[int, int, int]
 BLAS_TYPES = ("float64", "float32", "complex128", "complex64")  # the most used first
 # Between them, these sides reach the general kernels of members up to n = 64. A GPU has some for each size of team.
-_SIDES = {"cpu": (12, 2), "gpu": (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)}
+# A CPU's dot kernel needs two of its widest vectors.
+_SIDES = {"cpu": (32, 2), "gpu": (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)}
 _MEMBERS, _MANY_MEMBERS = 64, 4096
 
 

@@ -10,6 +10,7 @@ from batchgemm.planning.offline import offline_device
 from batchgemm.planning.specialisation import Specialisation
 from batchgemm.precompile import needed_kernels
 from batchgemm_kernels.factor.arguments import CHOLESKY
+from batchgemm_kernels.gemm.cpu_table import VECTOR_UNITS
 from batchgemm_kernels.probe_arguments import Chains
 from batchgemm_kernels.spec import KernelSpec
 from batchgemm_kernels.targets import cache
@@ -40,6 +41,12 @@ def test_the_list_has_every_kernel_that_plain_calls_load(monkeypatch):
             routine(a)
         bg.matmul(a, a), bg.matmul(a, a[0, 0]), linalg.solve(a, a), linalg.cholesky(-a, return_info=True)
     assert loaded <= listed(CONTEXT.device, ["float64"])
+
+
+@pytest.mark.parametrize("unit", VECTOR_UNITS, ids=lambda unit: unit.name)
+def test_each_vector_unit_lists_every_kernel_of_products(unit):
+    specs = listed(offline_device(unit.name), ["float32"])
+    assert {"dot_gemm", "batch_lanes_gemm", "vector_tile_gemm"} < {spec.source.split(":")[1] for spec in specs}
 
 
 def test_a_general_solve_kernel_has_one_routines_stages():
