@@ -283,6 +283,8 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
         "ba" if problem.extras.is_transposed else "ab",
     )
     packs = " and ".join(name for name, packed in zip(names, (pack_a, pack_b), strict=True) if packed)
+    # Ragged products never get a kernel of their own, so theirs is unrolled.
+    general = "tile.", "schedule.tall_rows", "schedule.streams", *("schedule.one",) * problem.extras.is_ragged
     return Launch(
         source=".gemm.vector_tile:vector_tile_gemm",
         parameters=(types, length, _is_scattered(problem), problem.compiled_extras),
@@ -294,7 +296,7 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
         f"{blocks.m} x {blocks.n} x {min(k, depth)}; packs {packs or 'nothing'}"
         + "; streams out past the caches"
         * streams,
-        fixed=("",) if specialise else ("tile.", "schedule.tall_rows", "schedule.streams"),
+        fixed=("",) if specialise else general,
         free=_unfixed(problem, pieces > 1) if specialise else (),
         most_groups=most,
         depth=depth,

@@ -110,6 +110,7 @@ class Schedule(NamedTuple):
     pack_a: int
     pack_b: int
     streams: int  # whether `out` bypasses the caches
+    one: int = 1  # unless it is fixed, the loops over a tile's results stay rolled, and compile much sooner
 
 
 class VectorTile(NamedTuple):

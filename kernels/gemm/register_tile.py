@@ -131,15 +131,15 @@ def tile_writer(types: Types, vector: Vector, scattered: bool, extras: Extras) -
     @device
     def write(args: Record, sums: Registers, shape: Shape, c: int, out: int, top: int, left: int) -> None:
         product, (rows, valid, vectors, _) = args.product, shape
-        results = registers(result, MOST_REGISTERS)
-        for slot in unrolled(rows * vectors):  # all of c before any store: out may be c, and rows may repeat
+        results, count = registers(result, MOST_REGISTERS), rows * vectors * args.schedule.one
+        for slot in unrolled(count):  # all of c before any store: out may be c, and rows may repeat
             (i, j), (offset, there), old = split(slot, vectors), place(product.c, shape, slot), zero(vector)
             if product.reads_c:
                 at = pointer(c, c_pointer) + offset
                 old = gather(at, product.c.col, there, vector) if scattered else load_first(at, there, vector)
             where = 0, top + minimum(i, valid - 1), left + j * length
             results[slot] = finish(args, sums[slot], old, where, there, vector)
-        for slot in unrolled(rows * vectors):
+        for slot in unrolled(count):
             offset, there = place(product.out, shape, slot)
             (i, j), at = split(slot, vectors), pointer(out, out_pointer) + offset
             where = 0, top + minimum(i, valid - 1), left + j * length
