@@ -141,9 +141,23 @@ def largest_from(team: Record, column: Mat, start: int, stop: int) -> tuple[Num,
 
 
 @device
-def swap_rows(team: Record, a: Mat, cols: int, k: int, other: Num) -> None:
-    """Row `k` with a row of each member's own."""
+def _swap_by_blends(a: Mat, cols: int, k: int, other: Num, first: int, stop: int) -> None:
+    for j in span(0, cols):
+        old = new = a[k, j]
+        row = nought(other) + first
+        for i in span(first, stop):
+            theirs, is_its = a[i, j], other == row
+            a[i, j], new, row = where(is_its, old, theirs), where(is_its, theirs, new), row + 1
+        a[k, j] = new
+
+
+@device
+def swap_rows(team: Record, a: Mat, cols: int, k: int, other: Num, first: int, stop: int) -> None:
+    """Row `k` with a row of each member's own, which is `k` or lies from `first` to `stop`."""
     rows, count = counters(_MOST_LANES), lane_count(other)
+    if count > 1 and stop - first <= count:  # lanes would share rows, and wait for each other's stores
+        _swap_by_blends(a, cols, k, other, first, stop)
+        return
     for lane in unrolled(count):
         rows[lane] = whole(other, lane)
     for j in mine(team, 0, cols):

@@ -92,7 +92,7 @@ def factor_lu(team: Record, a: Mat, pivots: Mat, rows: int, cols: int) -> Num:
                 if is_leader(team):
                     pivots[start + q] = row + start
                 sync(team)
-                swap_rows(team, corner(a, start, 0), cols, q, row)
+                swap_rows(team, corner(a, start, 0), cols, q, row, q + 1, rows - start)
                 sync(team)
                 best, row = _take_out(team, panel, rows - start, depth, q, where(best == 0, 1, panel[q, q]))
         if start + depth < cols:

@@ -34,8 +34,8 @@ def _bring_longest(team: Record, a: Mat, order: Mat, k: int, m: int, n: int) -> 
         norms[j] = sqrt(squares) * binade(largest)
     sync(team)
     longest = largest_from(team, norms, k, n)[1]
-    swap_rows(team, transposed(a), m, k, longest)
-    swap_rows(team, order, 1, k, longest)
+    swap_rows(team, transposed(a), m, k, longest, k + 1, n)
+    swap_rows(team, order, 1, k, longest, k + 1, n)
     sync(team)
 
 

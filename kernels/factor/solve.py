@@ -40,7 +40,7 @@ def _apply_inverse(args: Record, a: Mat, b: Mat, cols: int, adjoint: int, first_
 def _swap_all(team: Record, b: Mat, pivots: Mat, n: int, cols: int, undoes: int) -> None:
     for step in span(0, n):
         k = n - 1 - step if undoes else step
-        swap_rows(team, b, cols, k, pivots[k])
+        swap_rows(team, b, cols, k, pivots[k], 0, n)
     sync(team)
 
 

@@ -264,7 +264,7 @@ def sort(team: Record, w: Mat, n: int, sign: int, v: Mat, v_rows: int, u: Mat, u
             best, index = larger(best, key), where(key > best, i, index)
         index = team_argmax(team, best, index)[1]
         sync(team)
-        swap_rows(team, w, 1, k, index)
-        swap_rows(team, transposed(v), v_rows, k, index)
-        swap_rows(team, transposed(u), u_rows, k, index)
+        swap_rows(team, w, 1, k, index, k + 1, n)
+        swap_rows(team, transposed(v), v_rows, k, index, k + 1, n)
+        swap_rows(team, transposed(u), u_rows, k, index, k + 1, n)
         sync(team)
