@@ -30,6 +30,7 @@ settings.load_profile("seeded")
 # What depends on the compiler, at least once for each kernel, type and target.
 CORE = re.compile(
     r"test_(amdgpu|known_faults|host|host_target)\.py|test_a_short_script|test_a_drivers_build|stored_lowering"
+    r"|test_a_wheels_kernels"
     r"|test_accuracy.*(square|rectangular)_members\[host|test_spirv.*complex64|test_types.*16_bit"
     r"|test_reference_method.*(every_alpha|a_plan_is_right|few_columns).*(float32|complex128)"
     r"|test_fragments.*(float16-row.*sm_80|barrier)|test_other_engines.*(auto_takes.*(pvc|gfx1100)|on_amx)"

@@ -60,7 +60,8 @@ def test_the_kernels_compile_for_aarch64():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="it runs x86-64's code")
 def test_float16_is_converted_exactly_by_a_cpu_without_instructions_for_it(monkeypatch):
     context = host.context()
-    monkeypatch.setattr(context, "device", dataclasses.replace(context.device, target=UNITS["SSE"].target))
+    device = dataclasses.replace(context.device, vector_unit=UNITS["SSE"], target=UNITS["SSE"].target)
+    monkeypatch.setattr(context, "device", device)
     monkeypatch.setattr(context, "_kernels", {})
     halves = np.arange(1 << 16, dtype="uint16").view("float16")
     finite = np.sort(halves[np.isfinite(halves)].astype("float64"))
