@@ -12,7 +12,7 @@ from .tuning.overview import tuning_of
 
 _CPU_EVIDENCE = {
     "AVX2": "run on such a CPU, where their default settings were chosen",
-    "AVX-512": "run on such a CPU, where the tiles of products were chosen; the other settings are from an AVX2 one",
+    "AVX-512": "run on such a CPU, where their default settings were chosen",
     "SSE": "tested only on CPUs with wider vectors; their default settings were chosen on an AVX2 one",
     "NEON": "compiled for aarch64, and its rows tested on x86-64; never run on such a CPU by us",
 }

@@ -40,6 +40,7 @@ def test_the_list_has_every_kernel_that_plain_calls_load(monkeypatch):
         for routine in linalg.cholesky, linalg.inv, linalg.eigh, linalg.svd, linalg.det, linalg.qr, linalg.lu_factor:
             routine(a)
         bg.matmul(a, a), bg.matmul(a, a[0, 0]), linalg.solve(a, a), linalg.cholesky(-a, return_info=True)
+        linalg.expm(a / n**2)
     assert loaded <= listed(CONTEXT.device, ["float64"])
 
 

@@ -69,9 +69,10 @@ def kernel_spec(
     name, _, method = kernel.partition(" by ")
     rest = [bool(method)] if name in ("eigh", "svd") else scalars[1:] if name in _SOURCES else [name]
     local_size = geometry.team.teams * geometry.areas.size * (geometry.home == "local")
+    home = "pool" if geometry.lanes > 1 else geometry.home  # the pool's kernel also takes a global workspace
     return KernelSpec(
         f".factor.{_SOURCES.get(name, 'direct:direct_kernel')}",
-        (scalars[0], geometry.lanes, geometry.home, *rest),
+        (scalars[0], geometry.lanes, home, *rest),
         Arguments,
         geometry.group_size,
         tuple((name, value) for name, value in zip(names, words(record), strict=True) if name in fixed),

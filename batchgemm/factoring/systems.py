@@ -20,8 +20,10 @@ LEAF = 32
 
 
 def most_fused(device: Device) -> int:
-    """On a CPU, real numbers of a member, to stay in the second cache. On a GPU, bytes, to leave three resident."""
-    return 128**2 if device.kind == "cpu" else device.local_memory_size // 3
+    """On a CPU, real numbers of a member, to stay near the second cache. On a GPU, bytes, to leave three resident."""
+    if device.kind != "cpu":
+        return device.local_memory_size // 3
+    return 192**2 if device.vector_unit.name == "AVX-512" else 128**2
 
 
 def is_fused(device: Device, dtype: np.dtype[Any], rows: int, cols: int) -> bool:

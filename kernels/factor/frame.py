@@ -23,6 +23,7 @@ from ..lang.algebra import in_all_lanes, is_lane, lane_count, lane_of, number, r
 from ..lang.matrices import matrix, nought
 from ..lang.types import Number
 from ..pool import acquire_workspace, release_workspace
+from ..pool_layout import WORKSPACE_SIZE
 from ..scalars import SCALARS, Scalar
 from .notation import Mat, Num, Truth
 from .team import is_leader, mine, sync
@@ -40,10 +41,6 @@ def kernel_of(body: Callable[..., None], scalar: Scalar, lanes: int, home: str) 
     kind, in_local, in_global = Number(scalar, lanes), Pointer(scalar, LOCAL, True), Pointer(scalar, aligned=True)
 
     @device
-    def in_the_pool(args: Record, team: int) -> Pointer:
-        return pointer(acquire_workspace(args.call.workspace), in_global)
-
-    @device
     def in_local_memory(args: Record, team: int) -> Pointer:
         return group_memory(in_local) + team * args.areas.size
 
@@ -51,13 +48,24 @@ def kernel_of(body: Callable[..., None], scalar: Scalar, lanes: int, home: str) 
     def in_global_memory(args: Record, team: int) -> Pointer:
         return pointer(args.call.workspace + (group_id() * args.team.teams + team) * args.areas.size, in_global)
 
+    @device
+    def in_the_pool(args: Record, team: int) -> Pointer:
+        if args.areas.size > WORKSPACE_SIZE:  # so that large members need no kernel of their own
+            return in_global_memory(args, team)
+        return pointer(acquire_workspace(args.call.workspace), in_global)
+
     workspace = {"pool": in_the_pool, "local": in_local_memory, "global": in_global_memory}[home]
 
     @device
-    def keep(space: Pointer) -> None:
+    def give_back(args: Record, space: Pointer) -> None:
+        if args.areas.size <= WORKSPACE_SIZE:
+            release_workspace(space)
+
+    @device
+    def keep(args: Record, space: Pointer) -> None:
         pass
 
-    leave = release_workspace if home == "pool" else keep
+    leave = give_back if home == "pool" else keep
 
     def kernel(args: Record) -> None:
         team, turns = split(local_id(), args.team.size)[0] & (args.team.teams - 1), args.call.units_per_group
@@ -68,7 +76,7 @@ def kernel_of(body: Callable[..., None], scalar: Scalar, lanes: int, home: str) 
                 break
             body(args, first + team * lanes, space, nought(kind))
             sync(args.team)
-        leave(space)
+        leave(args, space)
 
     return kernel
 

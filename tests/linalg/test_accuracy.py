@@ -57,7 +57,7 @@ def test_iterations_converge_on_thousands_of_members_with_repeated_values(xp, dt
 
 
 def test_every_team_size_and_members_beyond_a_stack_or_local_memory(xp):
-    for n in *range(1, 36), 48, 63, 64, 65, 96, 100, 129, 200:
+    for n in *range(1, 36), 48, 63, 64, 65, 96, 100, 129, 180, 200:
         a = hermitian(n, "float64")[[0, 4, 5] * (12 if n < 9 else 1)]
         (w, v), (u, s, vh), (q, r), (p, lower, upper), c, inverse = (on(xp, routine, a) for routine in FAMILIES)
         for product in v * w[:, None] @ v.mT, u * s[:, None] @ vh, q @ r, p @ lower @ upper, c.mT @ c, a @ inverse @ a:
