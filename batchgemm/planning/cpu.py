@@ -23,6 +23,7 @@ from batchgemm_kernels.gemm.cpu_table import (
     PACKED_A_SIZE,
     PACKED_B_SIZE,
     PARTIAL_SUMS_SIZE,
+    VectorUnit,
 )
 from batchgemm_kernels.gemm.extras import Extras
 
@@ -226,10 +227,19 @@ def _can_stream(problem: Problem, tile: VectorTile, length: int) -> bool:
     )
 
 
+def _general_tile(problem: Problem, unit: VectorUnit) -> VectorTile:
+    """A call that converts or fuses waits for its compile. A rolled loop cuts that by a third, for 8% of speed."""
+    types, extras = problem.types, problem.extras
+    tile = unit.complex if types.accumulator.is_complex else unit.real
+    converts = types.accumulator.is_integral or {types.a, types.b, types.c, types.out} != {types.accumulator}
+    fuses = extras.sides or extras.activation or extras.has_terms or extras.filtered
+    return tile._replace(unroll=1) if (converts or fuses) and not extras.is_ragged else tile
+
+
 def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool, lead: int, pinned: Pinned) -> Launch:
     unit, scalar = device.vector_unit, problem.types.accumulator
     m, n, k, depth = problem.m, problem.n, problem.k, pinned.depth or _slice_depth(problem)
-    tile = unit.complex if scalar.is_complex else unit.real
+    tile = _general_tile(problem, unit)
     if specialise:
         while length // 2 >= n:
             length //= 2

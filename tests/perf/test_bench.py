@@ -122,9 +122,9 @@ def test_the_start_suites_script_checks_its_results(monkeypatch):
 
 
 def test_the_linalg_suite_runs(capsys):
-    assert cli.main(["bench", "--suite", "linalg", "--only", "cholesky complex128 n=4"]) == 0
+    assert cli.main(["bench", "--suite", "linalg", "--only", "cholesky complex64 n=4"]) == 0
     output = capsys.readouterr().out
-    assert ("cholesky complex128 n=4" in output, "64-bit" in output, "target" in output) == (True, True, False)
+    assert ("cholesky complex64 n=4" in output, "32-bit" in output, "target" in output) == (True, True, False)
 
 
 @pytest.mark.parametrize(
@@ -132,15 +132,15 @@ def test_the_linalg_suite_runs(capsys):
     [("solve", "5,5,3", "n=5 nrhs=3"), ("eigh", "5", "n=5"), ("eigh", "5,5,5", "n=5"), ("svd", "8x5", "8x5")],
 )
 def test_a_linalg_routine_on_a_shape_of_ones_own(bench, timings, routine, shape, name):
-    own = "--routine", routine, "--shape", shape, "--dtype", "complex128", "--batch", 20
+    own = "--routine", routine, "--shape", shape, "--dtype", "float64", "--batch", 20
     status, output = bench(*own, "--json", "own.json")
-    (row,) = (line for line in output.splitlines() if line.startswith(f"{routine} complex128 {name} batch 20"))
+    (row,) = (line for line in output.splitlines() if line.startswith(f"{routine} float64 {name} batch 20"))
     assert (status, "50 us" in row, row in bench("--load", "own.json")[1]) == (0, True, True)
 
 
 def test_scipy_is_an_optional_peer(bench, timings, monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy", None)
-    status, output = bench("--routine", "inv", "--shape", 5, "--dtype", "complex128", "--batch", 20)
+    status, output = bench("--routine", "inv", "--shape", 5, "--dtype", "float64", "--batch", 20)
     assert (status, "SciPy is left out" in output, output.count("SciPy"), "NumPy" in output) == (0, True, 1, True)
 
 
