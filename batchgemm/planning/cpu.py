@@ -239,7 +239,6 @@ def _general_tile(problem: Problem, unit: VectorUnit) -> VectorTile:
 def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool, lead: int, pinned: Pinned) -> Launch:
     unit, scalar = device.vector_unit, problem.types.accumulator
     m, n, k, depth = problem.m, problem.n, problem.k, pinned.depth or _slice_depth(problem)
-    tile = _general_tile(problem, unit)
     if specialise:
         while length // 2 >= n:
             length //= 2
@@ -249,6 +248,8 @@ def _tile_launch(problem: Problem, device: Device, length: int, specialise: bool
         if pinned.vectors:
             unit, multiple = replace(unit, widths=(pinned.vectors,)), 1
         tile = fitted_tile(unit, m, ceil_div(n, length), min(k, depth), scalar.parts, multiple, n % length > 0)
+    else:
+        tile = _general_tile(problem, unit)
     pieces = _pieces_wanted(problem, device)
     blocks = _blocks(problem, device, tile, length, depth, pieces)
     problem = problem.into_slots(blocks.m, blocks.n)
