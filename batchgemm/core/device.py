@@ -28,6 +28,7 @@ class Device:
     last_cache_size: int = field(default=0, repr=False)
     architecture: str = field(default="", repr=False)  # whose matrix instructions it has, if any
     sub_group_sizes: tuple[int, ...] = field(default=(), repr=False)
+    has_warpgroups: bool = field(default=False, repr=False)  # `wgmma`, which later NVIDIA GPUs lack again
     target: str = field(default="", repr=False)  # what its kernels are compiled for
     rejected_atoms: frozenset[MmaAtom] = field(default=frozenset(), repr=False)  # matrix instructions that it failed at
 

@@ -46,6 +46,7 @@ def offline_device(target: str) -> Device:
         local_memory_size=family.local_memory_size,
         architecture=target,
         sub_group_sizes=family.sub_group_sizes,
+        has_warpgroups=target == "sm_90",
         target=target,
     )
 

@@ -51,6 +51,7 @@ def _describe(ordinal: int) -> Device:
         local_memory_size=_attribute(ordinal, cuda_driver.MAX_SHARED_MEMORY_OPT_IN),
         architecture=architecture,
         sub_group_sizes=(8, 16, 32),
+        has_warpgroups=_capability(ordinal) == 90,
         target=architecture,
     )
 

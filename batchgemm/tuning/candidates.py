@@ -10,7 +10,7 @@ from typing import Any
 from batchgemm_kernels.abi.mma_table import MmaTile
 
 from ..core.device import Device
-from ..planning.gemm.choice import offered_atom, oriented
+from ..planning.gemm.choice import offered_atom
 from ..planning.gemm.dispatch import LaunchPlan
 from ..planning.gemm.mma_configs import exact_fit_config, nearest_presets, tuned_config, untuned_configs
 from ..planning.gemm.problem import Problem
@@ -54,7 +54,7 @@ def _tile_configs(problem: Problem, device: Device, base: Options) -> Iterator[M
         if atom:
             yield from untuned_configs(atom, problem.types.accumulator)
         return
-    problem = oriented(problem)
+    problem = problem.oriented()
     distinct_presets = dict.fromkeys(config for _, config in nearest_presets(problem, atom, "auto"))
     yield from list(distinct_presets)[:_NEAREST_PRESETS]
     if exact_fit := exact_fit_config(problem):

@@ -102,7 +102,7 @@ def blocks_covering(m: int, n: int, block_m: int, block_n: int) -> Blocks:
 
 
 class GemmParams(NamedTuple):
-    """The parameters of the WideTile kernel, and of the kernels that clear and reduce a split-K workspace."""
+    """The parameters of the kernels that clear and reduce a split-K workspace."""
 
     call: CallParams
     work: Work

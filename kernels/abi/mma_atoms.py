@@ -28,6 +28,8 @@ class MmaAtom:
     transforms: str = "none"  # a key of `transforms.TRANSFORMS`
     transformed: tuple[LaneLayout, LaneLayout, LaneLayout] | None = None  # if the transforms change the layouts
     reduces_precision: bool = False  # Such an atom is chosen only when the caller asks.
+    # On Hopper: the instruction with which four warps each run a row of these atoms, of `n` columns in all.
+    warpgroup_instruction: str = ""
 
     def __post_init__(self) -> None:
         m, n, k = self.m, self.n, self.k
@@ -109,6 +111,7 @@ def _mma_sync(operand: str, ptx_types: str, m: int, k: int, since: str) -> MmaAt
     within, quad, beyond = along_k[:packed], along_k[packed : packed + 2], along_k[packed + 2 :]
     lower_rows = ("m3",) if m == 16 else ()
     is_tf32 = operand == "float32"
+    wgmma = f"wgmma.mma_async.sync.aligned.m64n{{n}}k{k}.{ptx_types.removesuffix('.f32')}"
     return MmaAtom(
         family="mma",
         instruction=f"mma.sync.aligned.m{m}n8k{k}.row.col.{ptx_types}",
@@ -123,6 +126,7 @@ def _mma_sync(operand: str, ptx_types: str, m: int, k: int, since: str) -> MmaAt
         c=LaneLayout(("n1", "n2", "m0", "m1", "m2"), ("n0", *lower_rows)),
         transforms="tf32" if is_tf32 else "none",
         reduces_precision=is_tf32,
+        warpgroup_instruction=wgmma if scalar.size == 2 and k == 16 else "",
     )
 
 

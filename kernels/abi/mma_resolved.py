@@ -7,6 +7,9 @@ from typing import NamedTuple
 from .mma_table import MmaTile
 from .mma_tiling import Tiling
 
+WARPGROUP_ROWS = 64  # of the sums; each of its four warps has 16
+SWIZZLE_WIDTH, SWIZZLE_LINES = 128, 8  # bytes and lines, within which a swizzled tile permutes its granules
+
 
 class SharedTile(NamedTuple):
     """A work-group's part of a matrix in local (shared) memory. It keeps the matrix's order, with padding.
@@ -28,6 +31,12 @@ class SharedTile(NamedTuple):
     aligned: bool = True  # If set, global memory is aligned to a chunk. If not, not even to an element.
     packing: int = 1  # So many lines are interleaved, element by element.
     loads_in_flight: int = 8  # chunks of c that a work-item loads at once
+    # For `wgmma`: the lines are cut into panels of SWIZZLE_WIDTH, and each granule's place is XORed with its line's.
+    swizzled: bool = False
+
+    @property
+    def panel_size(self) -> int:
+        return self.lines * SWIZZLE_WIDTH
 
     @property
     def reads_along_k(self) -> bool:

@@ -30,6 +30,7 @@ class MmaTile:
     stages: int = 2  # K blocks in local memory at once
     registers: int = 0  # a cap for each work-item, where the assembler would take too many
     slices: int = 1  # For sliced-K, so many sets of teams share out each K block.
+    warpgroups: bool = False  # Four teams of 16 rows multiply together, by Hopper's `wgmma`.
 
     def __post_init__(self) -> None:
         """A config may come from a file, and the kernel checks no bounds."""
@@ -47,6 +48,13 @@ class MmaTile:
             raise ValueError(f"{self} has a number that is out of range")
         if any(count & count - 1 for count in self.lanes or ()):
             raise ValueError(f"{self} has lanes that are not powers of two")
+        if self.warpgroups is not False and not self._suits_warpgroups():
+            raise ValueError(f"{self} has a shape that wgmma cannot take")
+
+    def _suits_warpgroups(self) -> bool:
+        has_whole_panels = self.team in ((16, 64), (16, 128), (16, 192), (16, 256)) and self.depth % 64 == 0
+        is_one_product = self.uses_matrix_engine and self.members == self.slices == 1
+        return self.warpgroups is True and has_whole_panels and is_one_product and self.teams[0] % 4 == 0
 
     @property
     def uses_matrix_engine(self) -> bool:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from .scalars import GRANULE, ScalarType
 
+MAX_SUMS = 256  # of a work-item
 _WIDE_SCALAR = 8  # bytes; a config that suits scalars of this size suits those of 16 bytes too
 
 
@@ -24,6 +26,8 @@ class WideTile:
         The rows and columns that one work-item keeps in registers.
     op_a, op_b : {"N", "T", "C"}, optional
         The `trans_a` and `trans_b` that the config serves. By default it serves all.
+    members : int
+        How many members share a work-group. Each gets work-items of its own.
 
     Raises
     ------
@@ -43,9 +47,10 @@ class WideTile:
     thread_n: int = 4
     op_a: str | None = None
     op_b: str | None = None
+    members: int = 1
 
     def __post_init__(self) -> None:
-        for name in "m", "n", "k", "thread_m", "thread_n":
+        for name in "m", "n", "k", "thread_m", "thread_n", "members":
             value = getattr(self, name)
             if type(value) is not int:
                 raise TypeError(f"WideTile: {name} must be an int, not {value!r}")
@@ -65,18 +70,18 @@ class WideTile:
                 )
         if not 32 <= self.group_size <= 1024:
             raise ValueError(f"WideTile: the work-group would have {self.group_size} items; it must have 32 to 1024")
-        if self.thread_m * self.thread_n > 256 or self.k > 256:
+        if self.thread_m * self.thread_n > MAX_SUMS or self.k > 256:
             raise ValueError("WideTile: thread_m * thread_n and k may each be at most 256")
 
     @property
     def group_size(self) -> int:
         """The work-items in a work-group."""
-        return self.m // self.thread_m * (self.n // self.thread_n)
+        return self.m // self.thread_m * (self.n // self.thread_n) * self.members
 
 
 def transposed(tile: WideTile) -> WideTile:
     """The same tile of the transposed product. The ops have been matched by then, and are left out."""
-    return WideTile(tile.n, tile.m, tile.k, tile.thread_n, tile.thread_m)
+    return WideTile(tile.n, tile.m, tile.k, tile.thread_n, tile.thread_m, members=tile.members)
 
 
 def serves(tile: WideTile, op_a: str, op_b: str, is_complex: bool) -> bool:
@@ -93,16 +98,22 @@ def band(thread_extent: int, scalar: ScalarType) -> int:
     return math.gcd(thread_extent, GRANULE // scalar.size)
 
 
-def staged_size(extent: int, tile: WideTile, scalar: ScalarType) -> int:
-    """The bytes of local memory that one K block of an operand takes."""
-    return -(-extent * tile.k * scalar.size // GRANULE) * GRANULE
-
-
 def local_memory_size(tile: WideTile, scalar: ScalarType, slices: int = 1) -> int:
-    """The bytes for the staged tiles. With sliced-K, that room later holds the sums of all slices but the first."""
-    staged = staged_size(tile.m, tile, scalar) + staged_size(tile.n, tile, scalar)
-    return max(staged, (slices - 1) * tile.m * tile.n * scalar.size)
+    """The fewest bytes that the config needs. With sliced-K they later hold the sums of all slices but the first."""
+    staged = sum(-(-tile.members * extent * tile.k * scalar.size // GRANULE) * GRANULE for extent in (tile.m, tile.n))
+    return max(staged, (slices - 1) * tile.members * tile.m * tile.n * scalar.size)
 
+
+class GroupLimits(NamedTuple):
+    """What a work-group may take of a device."""
+
+    registers: int  # 32-bit ones, for a work-item's sums, its fragments and the next K block
+    local_size: int  # bytes
+    banks: int  # of local memory, each 4 bytes wide
+
+
+INTEL_LIMITS = GroupLimits(registers=96, local_size=32 << 10, banks=16)
+OTHER_LIMITS = GroupLimits(registers=160, local_size=48 << 10, banks=32)
 
 WIDE_TILES = (
     WideTile(64, 64),

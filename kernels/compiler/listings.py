@@ -38,6 +38,8 @@ def nvidia_listing(ptx: str, target: str) -> Listing:
     """PTX is worth reading alone, so without an assembler for the target the listing has no registers."""
     if (ptxas := find_ptxas()) is None:
         return Listing(ptx, 0, 0, 0)
+    if f".target {target}a" in ptx:  # It has instructions of this one architecture.
+        target += "a"
     with tools.scratch_folder() as folder:
         Path(folder, "kernel.ptx").write_text(ptx)
         try:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from numba.core import cgutils, types
+from numba.core import types
 
 from ..abi.gemm_params import RECIPROCAL_BITS
-from ..lang import device
+from ..lang import device, div_mod_32
 from ..lang.emit import Builder, Intrinsic, Value, intrinsic
 from ..lang.types import I32, I64
 
@@ -27,21 +27,11 @@ def narrowed(x: types.Integer) -> Intrinsic:
     return types.int64, lambda builder, x: builder.sext(builder.trunc(x, I32), I64)
 
 
-@intrinsic
-def _div_mod_32(index: types.Integer, size: types.Integer) -> Intrinsic:
-    def emit(builder: Builder, index: Value, size: Value) -> Value:
-        x, y = builder.trunc(index, I32), builder.trunc(size, I32)
-        results = builder.udiv(x, y), builder.urem(x, y)
-        return cgutils.pack_array(builder, [builder.zext(result, I64) for result in results])
-
-    return types.UniTuple(types.int64, 2), emit
-
-
 @device
 def inline_div_mod(index: int, size: int) -> tuple[int, int]:
     """`div_mod` with no 64-bit division. NVIDIA's driver makes that a call, which costs a kernel its registers."""
     if (index | size) >> 32 == 0:
-        return _div_mod_32(index, size)
+        return div_mod_32(index, size)
     result = 0
     while index >= size:  # ptxas would unroll a loop over the 63 bits.
         bit = 0

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from ..abi.gemm_features import Features
 from ..abi.gemm_params import Types
-from ..abi.mma_resolved import ResolvedConfig, SharedTile
+from ..abi.mma_resolved import WARPGROUP_ROWS, ResolvedConfig, SharedTile
 from ..lang import (
     LOCAL,
     Params,
@@ -30,7 +30,7 @@ from ..lang import (
     retyped,
     unrolled,
 )
-from ..mma import block, cooperative
+from ..mma import block, cooperative, warpgroup
 from .carries import carrier
 from .common import operand_filter
 from .scheduler import k_block_finder, tile_scheduler
@@ -49,14 +49,26 @@ def _member_pitch(tile: SharedTile) -> int:
     return tile.member_pitch if tile.members > 1 else 0
 
 
+@device
+def _has_finished(sums: Registers) -> None:
+    pass
+
+
+@device
+def _barrier_for_warpgroups() -> None:
+    warpgroup.show_to_warpgroups()
+    barrier()
+
+
 def _team_product(types: Types, resolved: ResolvedConfig, features: Features) -> tuple[Callable[..., None], ...]:
-    """`clear(sums)`, `multiply(args, sums, sa, sb)` over one staged K block, and `store_accumulators(sums, local)`."""
+    """`clear(sums)`, `multiply(args, sums, sa, sb)` over one staged K block, `finish(sums)`, which waits for that,
+    and `store_accumulators(sums, local)`."""
     config, tiling, atom = resolved.config, resolved.tiling, resolved.tiling.atom
     a_tile, b_tile, out_tile = resolved.a, resolved.b, resolved.out
     teams_m, teams_n = config.teams
     team_m, team_n = config.team
     members, is_sliced = config.members, config.slices > 1
-    wave = atom.wave
+    wave, by_warpgroups = atom.wave, config.warpgroups
     step = tiling.k
     steps = config.depth // step // config.slices
     sync = features.sync
@@ -84,6 +96,9 @@ def _team_product(types: Types, resolved: ResolvedConfig, features: Features) ->
     def my_place() -> tuple[int, int, int, int, int]:
         """The work-item's slice of each K block, its member, its team's first row and column, and its lane."""
         team, lane = div_mod(local_id(), wave)
+        if by_warpgroups:  # A warpgroup's four teams lie below each other.
+            team_col, team_row = div_mod(team, teams_m)
+            return 0, 0, team_row * team_m, team_col * team_n, lane
         rest, team_col = div_mod(team, teams_n)
         member, team_row = div_mod(rest, teams_m)
         k_slice, member = div_mod(member, members) if is_sliced else (0, member)
@@ -109,7 +124,17 @@ def _team_product(types: Types, resolved: ResolvedConfig, features: Features) ->
         corner = local + (k_slice * out_slice + member * out_member + i * out_row + j * out_col)
         store_sums(corner, sums, lane, rows - i, cols - j)
 
-    return layer.accumulator_clearer(tiling, parts), multiply, store_accumulators
+    clear = layer.accumulator_clearer(tiling, parts)
+    if not by_warpgroups:
+        return clear, multiply, _has_finished, store_accumulators
+    start, finish = warpgroup.warpgroup_product(resolved)
+
+    @device
+    def start_multiplying(args: Params, sums: Registers, sa: Pointer, sb: Pointer) -> None:
+        _, _, i, j, _ = my_place()
+        start(sums, sa, sb, div_mod(i, WARPGROUP_ROWS)[0], div_mod(j, team_n)[0])
+
+    return clear, start_multiplying, finish, store_accumulators
 
 
 def mma_tile_gemm(types: Types, resolved: ResolvedConfig, features: Features) -> Callable[[Params], None]:
@@ -121,6 +146,8 @@ def mma_tile_gemm(types: Types, resolved: ResolvedConfig, features: Features) ->
     ahead = config.stages - 1  # K blocks that are staged before their turn
     still_ahead = max(ahead - 1, 0)
     is_deep = config.stages > 2
+    stages_meanwhile = is_deep and config.warpgroups  # Their product runs on while they start the next copies.
+    end_staging = _barrier_for_warpgroups if config.warpgroups else barrier
     local_a, local_b, local_sums = (
         Pointer(scalar, LOCAL, aligned=True) for scalar in (types.a, types.b, types.accumulator)
     )
@@ -131,7 +158,7 @@ def mma_tile_gemm(types: Types, resolved: ResolvedConfig, features: Features) ->
 
     schedule_tile, k_block_at = tile_scheduler(features), k_block_finder(features)
     stage_a, stage_b = stager(resolved.a, types.a, items), stager(resolved.b, types.b, items)
-    clear, multiply, store_accumulators = _team_product(types, resolved, features)
+    clear, multiply, finish, store_accumulators = _team_product(types, resolved, features)
     carry, take_back = carrier(real, sum_registers, features)
     prefetch_c, write = writer(resolved.out, types, items, config.slices, features)
 
@@ -170,14 +197,18 @@ def mma_tile_gemm(types: Types, resolved: ResolvedConfig, features: Features) ->
             for k0 in range(0, product.k, kc):
                 if is_deep:  # One barrier is enough: after it, the last K block's stage can be refilled.
                     await_copies(still_ahead)
-                    barrier()
-                stage(args, local + free, a, b, extents, k0 + ahead * kc)
+                    end_staging()
+                if not stages_meanwhile:
+                    stage(args, local + free, a, b, extents, k0 + ahead * kc)
                 if not is_deep:  # With few stages, all must be in flight during the wait.
                     await_copies(ahead)
-                    barrier()
+                    end_staging()
                 if carries:
                     carry(args, totals, sums, k0, kc)
                 multiply(args, sums, retyped(local + oldest, local_a), retyped(local + (oldest + a_size), local_b))
+                if stages_meanwhile:
+                    stage(args, local + free, a, b, extents, k0 + ahead * kc)
+                finish(sums)
                 if not is_deep:
                     barrier()
                 free = oldest

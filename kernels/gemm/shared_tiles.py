@@ -10,8 +10,8 @@ from functools import cache
 
 from ..abi.gemm_features import Features
 from ..abi.gemm_params import MIN_COPY, Types
-from ..abi.mma_resolved import SharedTile
-from ..abi.scalars import ScalarType
+from ..abi.mma_resolved import SWIZZLE_LINES, SWIZZLE_WIDTH, SharedTile
+from ..abi.scalars import GRANULE, ScalarType
 from ..lang import (
     Params,
     Pointer,
@@ -90,7 +90,7 @@ def stager(tile: SharedTile, scalar: ScalarType, items: int) -> Callable[..., No
     source, one, size = Pointer(scalar, aligned=tile.aligned), Vector(scalar), scalar.size
     length, ends_in_chunk = tile.chunk, tile.ends_in_chunk
     along_k, members, packing = tile.along_k, tile.members, tile.packing
-    chunk_size = length * size
+    chunk_size, panel_size = length * size, tile.panel_size
     pitches = tile.member_pitch, tile.pitch * packing, size * packing
     is_contiguous = tile.chunk > 1 or tile.flat
 
@@ -106,7 +106,20 @@ def stager(tile: SharedTile, scalar: ScalarType, items: int) -> Callable[..., No
         for i in range(length):
             store(to + i * size, load(at + i * size, one) if i < count else zero(one))
 
+    @device
+    def padded_offset(place: Triple) -> int:
+        member, line, first = place
+        packed_line, within = div_mod(line, packing)
+        return offset((member, packed_line, first), pitches) + within * size
+
+    @device
+    def swizzled_offset(place: Triple) -> int:
+        _, line, first = place
+        panel, within = div_mod(first * size, SWIZZLE_WIDTH)
+        return panel * panel_size + line * SWIZZLE_WIDTH + (within ^ (line & SWIZZLE_LINES - 1) * GRANULE)
+
     move = move_async if chunk_size >= MIN_COPY and tile.aligned else move_elements
+    local_offset = swizzled_offset if tile.swizzled else padded_offset
 
     @device
     def stage(to: Pointer, start: int, strides: Triple, extents: Triple) -> None:
@@ -119,10 +132,7 @@ def stager(tile: SharedTile, scalar: ScalarType, items: int) -> Callable[..., No
         for turn in repeated(turns):
             place, count = chunk_of(turn, extents)
             if count >= 0:
-                member, line, first = place
-                packed_line, within = div_mod(line, packing)
-                at = to + (offset((member, packed_line, first), pitches) + within * size)
-                move(at, pointer(start + offset(place, strides), source), count)
+                move(to + local_offset(place), pointer(start + offset(place, strides), source), count)
 
     return stage
 

@@ -1,6 +1,7 @@
 """The WideTile kernel: a work-group stages K blocks in local memory, and each work-item sums a register tile.
 
-Neighbouring work-items run along M, so the planner hands it the product whose `out` is contiguous along M.
+It needs only what SYCL has on every GPU. A group takes one tile of each of several members, and fetches the next K
+block into registers while it multiplies this one. Neighbouring work-items run along the rows of `out`.
 """
 
 from __future__ import annotations
@@ -9,8 +10,9 @@ from collections.abc import Callable
 
 from ..abi.gemm_features import Features
 from ..abi.gemm_params import Types
-from ..abi.scalars import ScalarType
-from ..abi.wide_tile_table import WideTile, band, local_memory_size, staged_size
+from ..abi.scalars import GRANULE, ScalarType
+from ..abi.wide_tile_params import MAX_HELD
+from ..abi.wide_tile_table import MAX_SUMS
 from ..lang import (
     LOCAL,
     Params,
@@ -19,180 +21,169 @@ from ..lang import (
     Vector,
     barrier,
     device,
-    div_mod,
-    element,
+    div_mod_32,
+    group_memory,
     load,
+    load_run,
     local_id,
-    local_memory,
+    minimum,
     multiply_add,
-    pointer,
     registers,
     repeated,
-    signs,
+    span,
     store,
     unrolled,
-    without_negatives,
     zero,
 )
 from .carries import carrier
 from .common import my_work_tiles
-from .epilogue import epilogue_function, output_storer
+from .indices import narrowed
 from .scheduler import k_block_finder, tile_scheduler
-from .triangle import edge_writer
+from .shared_tiles import Triple
+from .wide_staging import stagers
+from .wide_writing import my_place, position, writer
+
+_FAR = 1 << 20  # beyond any tile, and within 32 bits
 
 
-def stager(extent: int, tile: WideTile, items: int, scalar: ScalarType, filters: int) -> Callable[..., None]:
-    one, size, is_complex = Vector(scalar), scalar.size, scalar.is_complex
-    kc = tile.k
-    rounds = -(-extent * kc // items)
-
-    @device
-    def stage(
-        staged: Pointer, source: Pointer, strides: tuple[int, int], extents: tuple[int, int], conjugate: int
-    ) -> None:
-        """Fill staged[k][i] from source[i, k], conjugated if asked, with zeros beyond the `extents`."""
-        i_stride, k_stride = strides
-        valid_i, valid_k = extents
-        along_k = abs(k_stride) < abs(i_stride)  # Neighbouring work-items read neighbouring addresses.
-        for turn in repeated(rounds):
-            index = turn * items + local_id()
-            if along_k:
-                i, k = div_mod(index, kc)
-            else:
-                k, i = div_mod(index, extent)
-            value = zero(one)
-            if index < extent * kc:
-                if i < valid_i and k < valid_k:
-                    value = without_negatives(load(source + i * i_stride + k * k_stride, one), filters)
-                store(staged + (k * extent + i) * size, value * signs(one, False, conjugate) if is_complex else value)
-
-    return stage
-
-
-def banded(extent: int, thread_extent: int, scalar: ScalarType) -> tuple[Callable[..., int], Callable[..., None]]:
-    """A work-item owns one band in each stretch of the tile, so that its neighbours read neighbouring granules."""
-    width, size = band(thread_extent, scalar), scalar.size
-    granule = Vector(scalar, width)
-    stretch = extent // thread_extent * width
+def _block_product(scalar: ScalarType, sync: int) -> Callable[[Params, Registers, Pointer], None]:
+    """`multiply(config, sums, local)`: the one inner loop of all ops, over a staged K block."""
+    one, size = Vector(scalar), scalar.size
+    granule = GRANULE // size
 
     @device
-    def position(lane: int, i: int) -> int:
-        return i // width * stretch + lane * width + i % width
+    def read_fragment(fragment: Registers, side: Params, first: Pointer) -> None:
+        for band in unrolled(div_mod_32(side.each, side.band)[0]):
+            load_run(fragment, band * side.band, first + position(side, band * side.band) * size, side.band)
 
     @device
-    def read_fragment(fragment: Registers, staged: Pointer, k: int, lane: int) -> None:
-        for index in unrolled(thread_extent // width):
-            values = load(staged + (k * extent + position(lane, index * width)) * size, granule)
-            for i in unrolled(width):
-                fragment[index * width + i] = element(values, i)
-
-    return position, read_fragment
-
-
-def wide_tile_gemm(
-    types: Types, tile: WideTile, aligned: bool, slices: int, features: Features
-) -> Callable[[Params], None]:
-    """With sliced-K, `slices` sets of work-items share out each K block."""
-    scalar = types.accumulator
-    one, local, size = Vector(scalar), Pointer(scalar, LOCAL, aligned=True), scalar.size
-    a_pointer, b_pointer, c_pointer, out_pointer = (
-        Pointer(stored, aligned=aligned) for stored in (types.a, types.b, types.c, types.out)
-    )
-    kc, thread_m, thread_n = tile.k, tile.thread_m, tile.thread_n
-    thread_size = thread_m * thread_n
-    items = tile.group_size  # of one slice
-    lanes_m = tile.m // thread_m
-    steps = kc // slices
-    sa_size, local_size = staged_size(tile.m, tile, scalar), local_memory_size(tile, scalar, slices)
-    sync = features.sync
-    is_sliced = slices > 1
-    carries = features.carry > 0
-
-    schedule_tile, k_block_at = tile_scheduler(features), k_block_finder(features)
-    stage_a = stager(tile.m, tile, items * slices, scalar, filters=int(features.filtered == "a"))
-    stage_b = stager(tile.n, tile, items * slices, scalar, filters=int(features.filtered == "b"))
-    row_of, read_a = banded(tile.m, thread_m, scalar)
-    col_of, read_b = banded(tile.n, thread_n, scalar)
-    carry, take_back = carrier(one, thread_size, features)
-    epilogue = epilogue_function(types, features)
-    store_output = output_storer(features)
-    wrote_edge = edge_writer(features)
-
-    @device
-    def my_place() -> tuple[int, int, int]:
-        """The work-item's slice of each K block, and its lanes along M and N."""
-        k_slice, item = div_mod(local_id(), items) if is_sliced else (0, local_id())
-        lane_n, lane_m = div_mod(item, lanes_m)
-        return k_slice, lane_m, lane_n
-
-    @device
-    def add_staged_product(acc: Registers, sa: Pointer, sb: Pointer) -> None:
-        k_slice, lane_m, lane_n = my_place()
-        column, row = registers(one, thread_m), registers(one, thread_n)
-        for step in repeated(steps):
-            read_a(column, sa, k_slice * steps + step, lane_m)
-            read_b(row, sb, k_slice * steps + step, lane_n)
-            for j in unrolled(thread_n):
-                for i in unrolled(thread_m):
-                    acc[j * thread_m + i] = multiply_add(column[i], row[j], acc[j * thread_m + i])
-            if sync and div_mod(step + 1, sync)[1] == 0:
+    def take_steps(config: Params, sums: Registers, a: Pointer, b: Pointer, run: int, count: int) -> None:
+        """The first `count` steps of a granule's worth of K."""
+        a_tile, b_tile = config.a.tile, config.b.tile
+        a += narrowed(run * (granule * a_tile.pitch + a_tile.skew))
+        b += narrowed(run * (granule * b_tile.pitch + b_tile.skew))
+        column, row = registers(one, MAX_SUMS), registers(one, MAX_SUMS)
+        for step in unrolled(count):
+            read_fragment(column, config.m, a + step * a_tile.pitch)
+            read_fragment(row, config.n, b + step * b_tile.pitch)
+            for i in unrolled(config.m.each):
+                for j in unrolled(config.n.each):
+                    slot = i * config.n.each + j
+                    sums[slot] = multiply_add(column[i], row[j], sums[slot])
+            if sync and div_mod_32(run * granule + step + 1, sync)[1] == 0:
                 barrier()
 
     @device
-    def sum_slices(acc: Registers, shared: Pointer) -> None:
+    def first_element(tile: Params, local: Pointer, member: int, k: int, i: int) -> Pointer:
+        return local + narrowed(tile.start + member * tile.member_pitch + k * tile.pitch + i * size)
+
+    @device
+    def multiply(config: Params, sums: Registers, local: Pointer) -> None:
+        k_slice, member, row, col = my_place(config)
+        steps = div_mod_32(config.kc, config.slices)[0]
+        a = first_element(config.a.tile, local, member, k_slice * steps, row)
+        b = first_element(config.b.tile, local, member, k_slice * steps, col)
+        runs, rest = div_mod_32(steps, granule)
+        for run in repeated(runs):
+            take_steps(config, sums, a, b, run, granule)
+        take_steps(config, sums, a, b, runs, rest)
+
+    return multiply
+
+
+def _slice_adder(scalar: ScalarType) -> Callable[[Params, Registers, Pointer], None]:
+    one, size = Vector(scalar), scalar.size
+
+    @device
+    def add_slices(config: Params, sums: Registers, local: Pointer) -> None:
         """The first set of work-items adds the sums of the others to its own."""
-        others = items * (slices - 1)
-        item = local_id()
+        item, items = local_id(), div_mod_32(config.group_size, config.slices)[0]
+        others = config.group_size - items
         if item >= items:
-            for slot in unrolled(thread_size):
-                store(shared + (slot * others + item - items) * size, acc[slot])
+            for slot in unrolled(config.m.each * config.n.each):
+                store(local + (slot * others + item - items) * size, sums[slot])
         barrier()
         if item < items:
-            for other in range(item, others, items):
-                for slot in unrolled(thread_size):
-                    acc[slot] += load(shared + (slot * others + other) * size, one)
-        barrier()
+            for other in span(item, others, items):
+                for slot in unrolled(config.m.each * config.n.each):
+                    sums[slot] += load(local + (slot * others + other) * size, one)
+
+    return add_slices
+
+
+def wide_tile_gemm(types: Types, aligned: bool, carried: int, features: Features) -> Callable[[Params], None]:
+    """`carried` is the number of a work-item's sums if they are compensated, and otherwise 0."""
+    scalar = types.accumulator
+    one, in_local = Vector(scalar), Pointer(scalar, LOCAL, aligned=True)
+    total_registers = max(carried, 1)
+    may_skip = not features.is_plain
+
+    schedule_tile, k_block_at = tile_scheduler(features), k_block_finder(features)
+    fetch_a, deposit_a = stagers(types.a, scalar, aligned, filters=int(features.filtered == "a"))
+    fetch_b, deposit_b = stagers(types.b, scalar, aligned, filters=int(features.filtered == "b"))
+    multiply, add_slices = _block_product(scalar, features.sync), _slice_adder(scalar)
+    carry, take_back = carrier(one, carried, features)
+    write = writer(types, aligned, features)
 
     @device
-    def write(args: Params, acc: Registers, c: Pointer, out: Pointer, rows: int, cols: int) -> None:
-        product = args.product
-        k_slice, lane_m, lane_n = my_place()
-        for slot in unrolled(thread_size):
-            i, j = row_of(lane_m, slot % thread_m), col_of(lane_n, slot // thread_m)
-            if i < rows and j < cols and k_slice == 0:
-                old = zero(one)
-                if product.reads_c:
-                    old = load(c + i * product.c.row_stride + j * product.c.col_stride, one)
-                at = out + i * product.out.row_stride + j * product.out.col_stride
-                value = epilogue(args, acc[slot], old, (0, i, j), 1, one)
-                if not wrote_edge(args, at, 0, value, (0, i, j), 1):
-                    store_output(at, value)
+    def fetch(
+        args: Params, held_a: Registers, held_b: Registers, a: int, b: int, extents: Triple, k0: int, batch: int
+    ) -> None:
+        config, product = args.config, args.product
+        members, rows, cols = extents
+        to_a, to_b, k_left = k_block_at(args, k0)
+        valid_k = minimum(k_left, _FAR) if config.edges.k else _FAR
+        a_strides = product.a.inner, product.a.row_stride, product.a.col_stride
+        fetch_a(config, config.a, held_a, batch * config.a.held_turns, a + to_a, a_strides, (members, rows, valid_k))
+        b_strides = product.b.inner, product.b.col_stride, product.b.row_stride
+        fetch_b(config, config.b, held_b, batch * config.b.held_turns, b + to_b, b_strides, (members, cols, valid_k))
+
+    @device
+    def deposit(args: Params, held_a: Registers, held_b: Registers, local: Pointer, batch: int) -> None:
+        config = args.config
+        deposit_a(config, config.a, held_a, batch * config.a.held_turns, local, args.product.conjugate_a)
+        deposit_b(config, config.b, held_b, batch * config.b.held_turns, local, args.product.conjugate_b)
 
     def kernel(args: Params) -> None:
-        product = args.product
-        sa = local_memory(local, local_size)  # (K, M)
-        sb = sa + sa_size  # (K, N)
-        acc, totals = registers(one, thread_size), registers(one, thread_size)  # (thread_n, thread_m)
+        config, product = args.config, args.product
+        local = group_memory(in_local)
+        sums, totals = registers(one, MAX_SUMS), registers(one, total_registers)
+        held_a, held_b = registers(one, MAX_HELD), registers(one, MAX_HELD)
         for work_tile in my_work_tiles(args.work):
-            a, b, c, out, members, rows, cols = schedule_tile(args, work_tile, 1)
-            if not members:
+            a, b, c, out, members, rows, cols = schedule_tile(args, work_tile, config.members)
+            if may_skip and not members:
                 continue
-            for slot in unrolled(thread_size):
-                acc[slot] = zero(one)
-            for k0 in range(0, product.k, kc):
-                to_a, to_b, k_left = k_block_at(args, k0)
-                a_block, b_block = pointer(a + to_a, a_pointer), pointer(b + to_b, b_pointer)
-                stage_a(sa, a_block, (product.a.row_stride, product.a.col_stride), (rows, k_left), product.conjugate_a)
-                stage_b(sb, b_block, (product.b.col_stride, product.b.row_stride), (cols, k_left), product.conjugate_b)
+            rows = minimum(rows, _FAR) if config.edges.m else _FAR
+            cols = minimum(cols, _FAR) if config.edges.n else _FAR
+            extents = members, rows, cols
+            for slot in unrolled(config.m.each * config.n.each):
+                sums[slot] = zero(one)
+            if config.prefetches and product.k:
+                fetch(args, held_a, held_b, a, b, extents, 0, 0)
+            stage = 0
+            for k0 in range(0, product.k, config.kc):
+                has_next = k0 + config.kc < product.k
+                for batch in span(0, config.batches):
+                    if not config.prefetches:
+                        fetch(args, held_a, held_b, a, b, extents, k0, batch)
+                    deposit(args, held_a, held_b, local + stage, batch)
                 barrier()
-                if carries:
-                    carry(args, totals, acc, k0, kc)
-                add_staged_product(acc, sa, sb)
+                if config.prefetches and has_next:
+                    fetch(args, held_a, held_b, a, b, extents, k0 + config.kc, 0)
+                if carried:
+                    carry(args, totals, sums, k0, config.kc)
+                multiply(config, sums, local + stage)
+                stage = config.stage_size - stage
+                if not config.stage_size:
+                    barrier()
+            if config.stage_size:
                 barrier()
-            if carries:
-                take_back(args, totals, acc)
-            if is_sliced:
-                sum_slices(acc, sa)
-            write(args, acc, pointer(c, c_pointer), pointer(out, out_pointer), rows, cols)
+            if carried:
+                take_back(args, totals, sums)
+            if config.slices > 1:
+                add_slices(config, sums, local)
+            write(args, sums, local, c, out, extents)
+            if args.work.tiles_per_group > 1:
+                barrier()
 
     return kernel

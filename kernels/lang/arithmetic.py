@@ -14,7 +14,7 @@ from numba.extending import lower_builtin, type_callable
 
 from .conversion import converted
 from .emit import Builder, Intrinsic, Value, call, constant, emit_min, intrinsic, join, lanes, pick, shuffle
-from .types import I64, Registers, Vector
+from .types import I32, I64, Registers, Vector
 
 
 def emit_lanewise(name: str, kind: Vector, builder: Builder, x: Value, y: Value) -> Value:
@@ -212,3 +212,32 @@ def div_mod(index: types.Integer, size: types.Integer) -> Intrinsic:
         return cgutils.pack_array(builder, [builder.udiv(index, size), builder.urem(index, size)])
 
     return types.UniTuple(types.int64, 2), emit
+
+
+@intrinsic
+def div_mod_32(index: types.Integer, size: types.Integer) -> Intrinsic:
+    """`div_mod` for numbers that fit 32 bits, which a GPU does in a quarter of the time."""
+
+    def emit(builder: Builder, index: Value, size: Value) -> Value:
+        pair = builder.trunc(index, I32), builder.trunc(size, I32)
+        results = builder.udiv(*pair), builder.urem(*pair)
+        return cgutils.pack_array(builder, [builder.zext(result, I64) for result in results])
+
+    return types.UniTuple(types.int64, 2), emit
+
+
+@intrinsic
+def is_less_32(x: types.Integer, y: types.Integer) -> Intrinsic:
+    """`x < y` for numbers that fit 32 bits, so that a GPU computes only their low halves."""
+    return types.boolean, lambda builder, *pair: builder.icmp_signed("<", *(builder.trunc(x, I32) for x in pair))
+
+
+@intrinsic
+def keep(x: Vector) -> Intrinsic:
+    """Have `x` computed by now. LLVM would sink a sum's chain under a later condition, and hold all its operands."""
+
+    def emit(builder: Builder, value: Value) -> None:
+        for lane in lanes(builder, value):
+            call(builder, f"builtin.keep.{Vector(x.scalar.real).suffix}", ir.VoidType(), lane)
+
+    return types.void, emit

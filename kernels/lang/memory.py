@@ -12,6 +12,7 @@ from numba.core.typing import Context, Signature
 from numba.extending import lower_builtin, type_callable
 
 from ..abi.conventions import LOCAL
+from ..abi.scalars import GRANULE
 from .conversion import converted
 from .emit import Builder, Intrinsic, Value, call, constant, emit_min, intrinsic, join, lanes, pick
 from .types import I32, I64, Pointer, Registers, Vector
@@ -172,6 +173,87 @@ def gather(at: Pointer, stride: types.Integer, count: types.Integer, kind: Vecto
 def store(at: Pointer, x: Vector) -> Intrinsic:
     def emit(builder: Builder, address: Value, value: Value) -> None:
         emit_store(builder, at, address, x.length, converted(builder, value, x, at.scalar))
+
+    return types.void, emit
+
+
+def _for_each_run(builder: Builder, kind: Vector, length: Value, emit: Callable[[int], None]) -> None:
+    """Emit a move for each power of two up to a granule's elements. A fixed `length` leaves only its own."""
+    for exponent in range((GRANULE // kind.size).bit_length()):
+        with builder.if_then(builder.icmp_signed("==", length, I64(1 << exponent))):
+            emit(1 << exponent)
+
+
+def _loaded_elements(builder: Builder, at: Pointer, address: Value, length: int, kind: Vector) -> list[Value]:
+    stored, parts = emit_load(builder, at, address, length), kind.scalar.parts
+    values = lanes(builder, converted(builder, stored, Vector(at.scalar, length), kind.scalar))
+    return [join(builder, values[first : first + parts]) for first in range(0, len(values), parts)]
+
+
+def _set_registers(builder: Builder, array: Value, slot: Value, values: list[Value]) -> None:
+    for i, value in enumerate(values):
+        builder.store(value, builder.gep(array, [builder.add(slot, I64(i))]))
+
+
+@intrinsic
+def load_run(into: Registers, slot: types.Integer, at: Pointer, length: types.Integer) -> Intrinsic:
+    """Fill `length` registers, from `slot` on, with one load. `length` is a power of two, within a granule of them."""
+
+    def emit(builder: Builder, array: Value, slot: Value, address: Value, length: Value) -> None:
+        def move(count: int) -> None:
+            _set_registers(builder, array, slot, _loaded_elements(builder, at, address, count, into.item))
+
+        _for_each_run(builder, into.item, length, move)
+
+    return types.void, emit
+
+
+@intrinsic
+def load_padded_run(
+    into: Registers,
+    slot: types.Integer,
+    at: Pointer,
+    length: types.Integer,
+    left: types.Integer,
+    may_end: types.Integer,
+) -> Intrinsic:
+    """`load_run`, with zeros beyond the `left` elements that exist. Only if it `may_end` can that be inside the run."""
+    kind = into.item
+
+    def emit(builder: Builder, array: Value, slot: Value, address: Value, length: Value, *bound: Value) -> None:
+        left, may_end = builder.trunc(bound[0], I32), cgutils.as_bool_bit(builder, bound[1])
+
+        def move(count: int) -> None:
+            # LLVM would merge conditional stores to `into` under a run-time index, which puts it in memory.
+            values = [cgutils.alloca_once_value(builder, constant(kind.llvm, 0)) for _ in range(count)]
+            with builder.if_else(builder.icmp_signed(">=", left, I32(count))) as (whole, part):
+                with whole:
+                    for value, to in zip(_loaded_elements(builder, at, address, count, kind), values, strict=True):
+                        builder.store(value, to)
+                with part, builder.if_then(builder.and_(may_end, builder.icmp_signed(">", left, I32(0)))):
+                    for i, to in enumerate(values[:-1]):
+                        with builder.if_then(builder.icmp_signed(">", left, I32(i))):
+                            element = builder.gep(address, [I64(i * at.scalar.size)])
+                            builder.store(*_loaded_elements(builder, at, element, 1, kind), to)
+            _set_registers(builder, array, slot, [builder.load(value) for value in values])
+
+        _for_each_run(builder, kind, length, move)
+
+    return types.void, emit
+
+
+@intrinsic
+def store_run(at: Pointer, source: Registers, slot: types.Integer, length: types.Integer) -> Intrinsic:
+    """The inverse of `load_run`."""
+
+    def emit(builder: Builder, address: Value, array: Value, slot: Value, length: Value) -> None:
+        def move(count: int) -> None:
+            elements = [builder.load(builder.gep(array, [builder.add(slot, I64(i))])) for i in range(count)]
+            value = join(builder, [lane for element in elements for lane in lanes(builder, element)])
+            stored = converted(builder, value, Vector(source.item.scalar, count), at.scalar)
+            emit_store(builder, at, address, count, stored)
+
+        _for_each_run(builder, source.item, length, move)
 
     return types.void, emit
 

@@ -83,6 +83,15 @@ def apply_inverse(args: Params, a: Matrix, b: Matrix, cols: int, *, adjoint: boo
 
 
 @device
+def multiplier_of(element: LaneNumber, pivot: LaneNumber, scale: LaneNumber, inverse: LaneNumber) -> LaneNumber:
+    """element / pivot, given the pivot's `divisor`."""
+    x = element * scale
+    multiplier = x * inverse
+    # One correction makes the multiplier of a repeated row exactly 1, so that it is found singular.
+    return plus_product(multiplier, minus_product(x, multiplier, pivot * scale), inverse)
+
+
+@device
 def _eliminate_column(
     team: Params, panel: Matrix, rows: int, depth: int, q: int, pivot: LaneNumber
 ) -> tuple[LaneNumber, LaneNumber]:
@@ -96,10 +105,7 @@ def _eliminate_column(
     for i in team_range(team, q + 1, rows):
         for p in unrolled(PANEL):
             row[p] = panel[i, p] if q <= p < depth else like
-        x = row[q] * scale
-        multiplier = x * inverse
-        # One correction makes the multiplier of a repeated row exactly 1, so that it is found singular.
-        panel[i, q] = multiplier = plus_product(multiplier, minus_product(x, multiplier, pivot * scale), inverse)
+        panel[i, q] = multiplier = multiplier_of(row[q], pivot, scale, inverse)
         for p in unrolled(PANEL):
             if q < p < depth:
                 panel[i, p] = x = minus_product(row[p], multiplier, pivot_row[p])

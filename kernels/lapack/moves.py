@@ -10,8 +10,6 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from numba.core import cgutils, types
-
 from ..abi.lapack_params import ALL
 from ..abi.scalars import ScalarType
 from ..lang import (
@@ -24,7 +22,9 @@ from ..lang import (
     copy_async,
     device,
     div_mod,
+    div_mod_32,
     gather,
+    is_less_32,
     load,
     load_first,
     local_id,
@@ -43,9 +43,9 @@ from ..lang import (
     zero,
 )
 from ..lang.algebra import number
-from ..lang.emit import Builder, Intrinsic, Value, intrinsic
+from ..lang.emit import Intrinsic, intrinsic
 from ..lang.matrices import matrix, start_of, submatrix, transposed, zeros_like
-from ..lang.types import I32, I64, LaneNumber, Matrix
+from ..lang.types import LaneNumber, Matrix
 from .frame import address_of
 from .team import sync_group
 
@@ -61,23 +61,6 @@ class Lines(NamedTuple):
     element_stride: int
     below: int  # the band, as if the lines were rows
     above: int
-
-
-@intrinsic
-def _div_mod32(index: types.Integer, size: types.Integer) -> Intrinsic:
-    """`div_mod` in 32 bits, which a GPU does in a quarter of the time."""
-
-    def emit(builder: Builder, index: Value, size: Value) -> Value:
-        pair = builder.trunc(index, I32), builder.trunc(size, I32)
-        both = builder.zext(builder.udiv(*pair), I64), builder.zext(builder.urem(*pair), I64)
-        return cgutils.pack_array(builder, both)
-
-    return types.UniTuple(types.int64, 2), emit
-
-
-@intrinsic
-def _is_less32(index: types.Integer, count: types.Integer) -> Intrinsic:
-    return types.boolean, lambda builder, *pair: builder.icmp_signed("<", *(builder.trunc(x, I32) for x in pair))
 
 
 @device
@@ -193,8 +176,8 @@ def _in_groups(scalar: ScalarType, is_local: bool) -> tuple[Move, Move]:
     @device
     def locate(args: Params, view: Params, lines: Lines, index: int) -> tuple[int, int, int, int]:
         """The team, line, position and byte offset of an element of the group's members."""
-        line, j = _div_mod32(index, lines.length)
-        team, i = _div_mod32(line, lines.total)
+        line, j = div_mod_32(index, lines.length)
+        team, i = div_mod_32(line, lines.total)
         is_dense = (
             (lines.element_stride == size)
             & (lines.line_stride == lines.length * size)
@@ -214,7 +197,7 @@ def _in_groups(scalar: ScalarType, is_local: bool) -> tuple[Move, Move]:
             items = args.team.size * args.team.teams
             total = args.team.teams * view.rows * view.cols
             rank = local_id() & (items - 1)
-            item_team = _div_mod32(rank, args.team.size)[0]
+            item_team = div_mod_32(rank, args.team.size)[0]
             # If the sizes are powers of two, each of an item's elements is a constant away from its first.
             run = maximum(total, items) if total & (total - 1) == 0 else items
             for start in range(0, total, run):
@@ -229,9 +212,9 @@ def _in_groups(scalar: ScalarType, is_local: bool) -> tuple[Move, Move]:
                     teams, more_i, more_j, more_bytes = locate(args, view, lines, more)
                     at = start_of(submatrix(inside, more_i, more_j)) + to_team + teams * args.workspace_views.size
                     diagonal = j - i + more_j - more_i
-                    exists = (args.team.teams == 1) | _is_less32(teams, members_left - team)
-                    fits_below = (lines.below == ALL) | _is_less32(-1 - lines.below, diagonal)
-                    fits_above = (lines.above == ALL) | _is_less32(diagonal, lines.above + 1)
+                    exists = (args.team.teams == 1) | is_less_32(teams, members_left - team)
+                    fits_below = (lines.below == ALL) | is_less_32(-1 - lines.below, diagonal)
+                    fits_above = (lines.above == ALL) | is_less_32(diagonal, lines.above + 1)
                     is_in_band = fits_below & fits_above
                     move(
                         at,

@@ -31,6 +31,7 @@ from .frame import (
     workspace_view,
 )
 from .moves import movers
+from .register_lu import factor_lu_in_registers
 from .team import group_highest, highest, is_leader, smaller, sync, sync_group, team_range
 
 
@@ -46,6 +47,7 @@ def _swap_all(team: Params, b: Matrix, pivots: Matrix, n: int, cols: int, *, und
 def solve_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[[Params], None]:
     read, await_reads, write = movers(scalar, lanes, memory_space)
     is_real = not scalar.is_complex
+    factor_held = factor_lu_in_registers if memory_space == "local" else factor_lu
 
     @device
     def late_norm(args: Params, first: int, a: Matrix, early_norm: LaneNumber) -> LaneNumber:
@@ -134,7 +136,10 @@ def solve_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[
         if task.method == CHOLESKY and task.factors:
             info = factor_cholesky(team, a, n)
         if is_eliminated:
-            info = factor_lu(team, a, pivots, m, n + cols)
+            if team.holds_rows:
+                info = factor_held(team, a, pivots, m, n + cols)
+            else:
+                info = factor_lu(team, a, pivots, m, n + cols)
             store_pivots(args, first, pivots)
         if cols:
             if is_given_pivots and not task.adjoint:

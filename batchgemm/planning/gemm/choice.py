@@ -88,7 +88,7 @@ def _work_group_launch(
     """A launch of one of the GPU kernels. The cache keeps it for every batch count of the shape."""
     if wants_wide_tile(options):
         return wide_tile_launch(problem, device, options, specialise)
-    row_major = oriented(problem)
+    row_major = problem.oriented()
     if _vendor(device, options) == "nvidia" and not specialise:
         # The generic kernel takes the specialised kernel's atom, so that both give the same bits.
         config = pinned
@@ -128,9 +128,3 @@ def _mma_config(problem: Problem, device: Device, options: Options, atom: MmaAto
 def _vendor(device: Device, options: Options) -> str | None:
     family = ARCHITECTURES.get(options.emulate or device.architecture)
     return family.vendor if family else None
-
-
-def oriented(problem: Problem) -> Problem:
-    """The problem or its transpose, whichever has a row-major `out`: the Mma kernels write along rows."""
-    is_column_major = problem.m > 1 and abs(problem.out.row_stride) < abs(problem.out.col_stride)
-    return problem.transposed() if is_column_major else problem

@@ -11,14 +11,14 @@ from typing import NamedTuple
 from batchgemm_kernels.abi.gemm_params import MIN_COPY
 from batchgemm_kernels.abi.mma_atoms import MmaAtom
 from batchgemm_kernels.abi.mma_layout import Moves
-from batchgemm_kernels.abi.mma_resolved import ResolvedConfig, SharedTile
+from batchgemm_kernels.abi.mma_resolved import SWIZZLE_WIDTH, ResolvedConfig, SharedTile
 from batchgemm_kernels.abi.mma_table import MmaTile
 from batchgemm_kernels.abi.mma_tiling import Tiling
 from batchgemm_kernels.abi.scalars import GRANULE
 
 from ...core.arithmetic import ceil_div, round_up
-from .mma_banks import WARP, Position, padded_pitches, warp_access
-from .problem import OperandLayout, Problem
+from .banks import WARP, Position, padded_pitches, warp_access
+from .problem import Problem
 
 
 def resolve_config(problem: Problem, config: MmaTile, atom: MmaAtom, specialise: bool) -> ResolvedConfig:
@@ -26,7 +26,7 @@ def resolve_config(problem: Problem, config: MmaTile, atom: MmaAtom, specialise:
     kc, stages = config.depth, config.stages
     if specialise:
         k = max(problem.k, 1)
-        kc = _choose_kc(k, kc, atom, granule)
+        kc = kc if config.warpgroups else _choose_kc(k, kc, atom, granule)
         stages = min(stages, ceil_div(k, kc) * problem.batch_reduce_count)
     if (interval := problem.features.carry) and not problem.k <= kc <= interval:  # A K block must end at each carry.
         kc = min(1 << kc.bit_length() - 1, interval)
@@ -38,7 +38,7 @@ def resolve_config(problem: Problem, config: MmaTile, atom: MmaAtom, specialise:
     knows_layout = specialise and is_aligned  # Otherwise one kernel serves every layout, an element at a time.
     a = _operand_tile(problem, "m", config, tiling, knows_layout)
     b = _operand_tile(problem, "n", config, tiling, knows_layout)
-    if not atom.is_cooperative:
+    if not (atom.is_cooperative or config.warpgroups):
         band_m = 1 if a.along_k else a.width
         band_n = 1 if b.reads_along_k else b.width
         tiling = Tiling(atom, *config.team, step, band_m, band_n)
@@ -64,22 +64,9 @@ def _choose_kc(k: int, preferred: int, atom: MmaAtom, granule: int) -> int:
     return min(candidates, key=lambda kc: ceil_div(k, kc) * (kc + preferred / 8) * (1.1 if kc > preferred else 1))
 
 
-def _max_chunk(layout: OperandLayout, size: int, *, flat: bool) -> int:
-    """How many elements of a row can move at once."""
-    if layout.col_stride != size and not flat:
-        return 1
-    strides = layout.batch[1:] if flat else (layout.row_stride, *layout.batch)
-    return max(math.gcd(GRANULE, layout.alignment, *strides) // size, 1)
-
-
 def _copyable(chunk: int, size: int) -> int:
     """A chunk that is too small to copy asynchronously moves an element at a time."""
     return chunk if chunk * size >= MIN_COPY else 1
-
-
-def _is_dense(layout: OperandLayout, rows: int, cols: int, size: int) -> bool:
-    has_dense_rows = layout.col_stride == size and (rows == 1 or layout.row_stride == cols * size)
-    return has_dense_rows and layout.batch[0] == rows * cols * size
 
 
 def _operand_tile(problem: Problem, axis: str, config: MmaTile, tiling: Tiling, knows_layout: bool) -> SharedTile:
@@ -108,12 +95,29 @@ def _operand_tile(problem: Problem, axis: str, config: MmaTile, tiling: Tiling, 
     else:
         width = math.gcd(GRANULE // size, tiling.run_along_k(axis) if along_k else side.per_lane)
 
+    if config.warpgroups:
+        chunk = _copyable(layout.max_chunk(size, flat=False), size)
+        return SharedTile(
+            members=1,
+            lines=lines,
+            length=length,
+            pitch=SWIZZLE_WIDTH,
+            member_pitch=0,
+            chunk=chunk,
+            width=1,
+            flat=False,
+            along_k=along_k,
+            size=lines * length * size,
+            ends_in_chunk=cols % chunk > 0,
+            swizzled=True,
+        )
+
     # Dense members whose rows are not whole granules move in wider chunks as one long line.
     may_be_flat = knows_layout and problem.has_whole_k and not atom.is_cooperative and packing == 1
     is_whole = extent <= tile_extent and problem.k == config.depth
-    if may_be_flat and is_whole and cols * size % GRANULE and _is_dense(layout, rows, cols, size):
+    if may_be_flat and is_whole and cols * size % GRANULE and layout.is_dense(rows, cols, size):
         member_size = rows * cols * size
-        chunk = _copyable(math.gcd(_max_chunk(layout, size, flat=True), members * rows * cols), size)
+        chunk = _copyable(math.gcd(layout.max_chunk(size, flat=True), members * rows * cols), size)
         return SharedTile(
             members=members,
             lines=rows,
@@ -131,7 +135,7 @@ def _operand_tile(problem: Problem, axis: str, config: MmaTile, tiling: Tiling, 
 
     chunk = 1
     if knows_layout and packing == 1:
-        chunk = _copyable(math.gcd(_max_chunk(layout, size, flat=False), length), size)
+        chunk = _copyable(math.gcd(layout.max_chunk(size, flat=False), length), size)
     moves = _lane_moves(atom, axis, side.extent, band=1 if along_k or packing > 1 else width)
     teams = [(member % members, row if axis == "m" else col) for member, row, col in _team_corners(config, atom.wave)]
     corners = tuple([(member, first, 0) if along_k else (member, 0, first) for member, first in teams])
@@ -175,9 +179,9 @@ def _out_tile(problem: Problem, config: MmaTile, tiling: Tiling, knows_layout: b
         and may_be_flat
         and is_whole
         and n * types.out.size % GRANULE
-        and all(_is_dense(layout, m, n, itemsize) for layout, itemsize in operands)
+        and all(layout.is_dense(m, n, itemsize) for layout, itemsize in operands)
     ):
-        chunks = [_max_chunk(layout, itemsize, flat=True) for layout, itemsize in operands]
+        chunks = [layout.max_chunk(itemsize, flat=True) for layout, itemsize in operands]
         return SharedTile(
             members=members,
             lines=m,
@@ -192,7 +196,7 @@ def _out_tile(problem: Problem, config: MmaTile, tiling: Tiling, knows_layout: b
 
     chunk = 1
     if knows_layout:
-        chunks = [_max_chunk(layout, itemsize, flat=False) for layout, itemsize in operands]
+        chunks = [layout.max_chunk(itemsize, flat=False) for layout, itemsize in operands]
         chunk = math.gcd(max_chunk, config.n, *chunks)
     to_row = _lane_moves(atom, "m", tiling.m, tiling.band_m).sums
     to_col = _lane_moves(atom, "n", tiling.n, tiling.band_n).sums

@@ -68,6 +68,15 @@ def max_grid_size(device: Device, group_size: int) -> int:
     return MAX_ITEMS if device.id.startswith("cuda") else MAX_ITEMS // group_size
 
 
+def may_use_warpgroups(problem: Problem, device: Device, options: Options, atom: MmaAtom | None) -> bool:
+    """`wgmma` reads the operands itself, a whole K block at a time, and needs its config as it is."""
+    features = problem.features
+    is_offered = device.has_warpgroups and not options.emulate and atom is not None and atom.warpgroup_instruction
+    has_plain_loop = not (features.filtered or features.sync or features.is_ragged) and k_slices(options) == 1
+    keeps_config = options.engine != "fpu" and options.work_group in ("auto", "fixed")
+    return bool(is_offered and has_plain_loop and keeps_config and problem.elements_are_aligned)
+
+
 def engine_name(atom: MmaAtom, options: Options) -> str:
     if not atom.instruction:
         return f"FMA on {atom.m} x {atom.n} lanes"
@@ -91,6 +100,8 @@ def mma_tile_launch(
         atom = fma_atom(problem.types.accumulator.real, *candidate.lanes) if candidate.lanes else instruction
         if atom is None or candidate.team[0] % atom.m or candidate.team[1] % atom.n:
             raise UnworkableError(f"no instruction fits the tile config {candidate}")
+        if candidate.warpgroups and not may_use_warpgroups(problem, device, options, atom):
+            raise UnworkableError(f"this product cannot take wgmma, which the tile config {candidate} needs")
         config = _with_options(candidate, problem, options)
         target = problem.into_workspace(config.m, config.n)
         if resolved := _resolve_within(target, config, atom, specialise, limit, options.prefetch is not None):
@@ -144,6 +155,7 @@ def _launch(
     fixed_if_generic = ("edges.",) if is_ragged else ()
     unbounded = unbounded_sizes(problem)
     chunk_size = min(resolved.a.chunk * problem.types.a.size, resolved.b.chunk * problem.types.b.size)
+    engine = atom.warpgroup_instruction.format(n=config.team[1]) if config.warpgroups else engine_name(atom, options)
     return GemmLaunch(
         source=".gemm.mma_tile:mma_tile_gemm",
         template_args=(problem.types, resolved, problem.compiled_features),
@@ -158,7 +170,7 @@ def _launch(
         problem=problem,
         description=f"mma_tile, {blocks.m} x {blocks.n} x {kc} of {config.members} member(s) "
         f"in {config.stages} stage(s), {config.team[0]} x {config.team[1]} for a team, "
-        f"by {engine_name(atom, options)} ({reason})",
+        f"by {engine} ({reason})",
         fixed=ALL_PARAMS if specialise else fixed_if_generic,
         free=(*unbounded, "blocks.count_m", "blocks.count_n", "edges.") if unbounded else (),
         group_size=group_size,

@@ -51,6 +51,18 @@ class OperandLayout(NamedTuple):
         """Whether a matrix of this shape is best read along its rows."""
         return rows == 1 or (cols > 1 and abs(self.col_stride) <= abs(self.row_stride))
 
+    def is_dense(self, rows: int, cols: int, size: int) -> bool:
+        """Whether row-major members of this shape follow each other with no gap."""
+        has_dense_rows = self.col_stride == size and (rows == 1 or self.row_stride == cols * size)
+        return has_dense_rows and self.batch[0] == rows * cols * size
+
+    def max_chunk(self, size: int, *, flat: bool) -> int:
+        """How many elements of a row can move at once. With `flat`, dense members count as one long row."""
+        if self.col_stride != size and not flat:
+            return 1
+        strides = self.batch[1:] if flat else (self.row_stride, *self.batch)
+        return max(math.gcd(GRANULE, self.alignment, *strides) // size, 1)
+
     def strides(self) -> Strides:
         return Strides(self.row_stride, self.col_stride, *self.batch[:BATCH_AXES])
 
@@ -100,6 +112,11 @@ class Problem(NamedTuple):
             terms=tuple(SummedAxis(axis.extent, axis.b_stride, axis.a_stride) for axis in self.terms),
             triangle=triangle._replace(uplo=-triangle.uplo) if triangle.uplo else triangle,
         )
+
+    def oriented(self) -> Problem:
+        """The problem or its transpose, whichever has a row-major `out`: the GPU kernels write along rows."""
+        is_column_major = self.m > 1 and abs(self.out.row_stride) < abs(self.out.col_stride)
+        return self.transposed() if is_column_major else self
 
     def _named_aux_tensors(self) -> list[tuple[str, OperandLayout]]:
         return [(name, aux) for (name, _), aux in zip(self.features.aux_tensors, self.aux_tensors, strict=False)]

@@ -5,18 +5,32 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from batchgemm_kernels.abi.gemm_params import GemmParams, blocks_covering
+from batchgemm_kernels.abi.gemm_params import blocks_covering
 from batchgemm_kernels.abi.scalars import ScalarType
-from batchgemm_kernels.abi.wide_tile_table import WIDE_TILES, WideTile, local_memory_size, serves, transposed
+from batchgemm_kernels.abi.wide_tile_params import WideTileParams
+from batchgemm_kernels.abi.wide_tile_table import (
+    INTEL_LIMITS,
+    OTHER_LIMITS,
+    WIDE_TILES,
+    GroupLimits,
+    WideTile,
+    local_memory_size,
+    serves,
+    transposed,
+)
 
 from ...core.arithmetic import ceil_div, round_up
 from ...core.device import Device
 from ..options import Options, UnworkableError, k_slices
 from .descriptor import GemmDescriptor
-from .launch import ALL_PARAMS, BLANK_CALL, GemmLaunch
+from .launch import ALL_PARAMS, BLANK_CALL, GemmLaunch, count_work_tiles, unbounded_sizes
+from .mma_tile import max_grid_size
 from .problem import Problem
+from .wide_resolve import resolve_wide_tile
 
-_MAX_GROUPS = 1 << 20  # Times 1024 items, this stays within the int that SYCL may hold an id in.
+
+def group_limits(device: Device) -> GroupLimits:
+    return OTHER_LIMITS if device.target.startswith(("sm_", "gfx")) else INTEL_LIMITS
 
 
 def _obstacle(tile: WideTile, scalar: ScalarType, device: Device, slices: int = 1) -> str | None:
@@ -83,44 +97,48 @@ def _choose_tile(problem: Problem, device: Device, options: Options, slices: int
 
 
 def wide_tile_launch(problem: Problem, device: Device, options: Options, specialise: bool) -> GemmLaunch:
-    if options.prefetch:
-        raise UnworkableError("the WideTile kernel stages one K block at a time, so options.prefetch must be 0")
-    if options.access == "aligned":
-        raise UnworkableError('the WideTile kernel moves single elements, so options.access cannot be "aligned"')
-    slices = k_slices(options)
+    if (options.prefetch or 0) > 1:
+        raise UnworkableError("the WideTile kernel fetches one K block ahead, so options.prefetch must be 0 or 1")
+    slices, limits = k_slices(options), group_limits(device)
     chosen = _choose_tile(problem, device, options, slices)
     reason = "as asked" if options.tile else "the tile config that wastes least here"
-    # The kernel writes along columns. It serves all ops, so they stay out of its template arguments.
-    if problem.m == 1 or (problem.n > 1 and abs(problem.out.col_stride) < abs(problem.out.row_stride)):
-        problem, tile = problem.transposed(), transposed(chosen)
-    else:
-        tile = replace(chosen, op_a=None, op_b=None)
-    problem = problem.into_workspace(tile.m, tile.n)
+    # The kernel serves all ops, so they stay out of its config.
+    row_major = problem.oriented()
+    tile = chosen if row_major is problem else transposed(chosen)
+    problem = row_major.into_workspace(tile.m, tile.n)
+    config, local_size = resolve_wide_tile(problem, tile, slices, limits, specialise, options.prefetch != 0)
     blocks = blocks_covering(problem.m, problem.n, tile.m, tile.n)
-    items = tile.group_size * slices
-    local_size = local_memory_size(tile, problem.types.accumulator, slices)
-    aligned = problem.elements_are_aligned
+    aligned, features = problem.elements_are_aligned, problem.compiled_features
+    max_groups = max_grid_size(device, config.group_size)
+    unbounded = unbounded_sizes(problem)
+    free = (*unbounded, "blocks.count_m", "blocks.count_n") if unbounded else ()
+    resident = min(512 // config.group_size, device.local_memory_size // local_size)
+    chunk_size = min(config.a.chunk * problem.types.a.size, config.b.chunk * problem.types.b.size)
     return GemmLaunch(
         source=".gemm.wide_tile:wide_tile_gemm",
-        template_args=(problem.types, tile, aligned, slices, problem.compiled_features),
-        params=GemmParams(
+        template_args=(problem.types, aligned, tile.thread_m * tile.thread_n if features.carry else 0, features),
+        params=WideTileParams(
             call=BLANK_CALL,
-            work=problem.work(problem.members * blocks.per_member, _MAX_GROUPS),
-            product=problem.product(tile.k),
+            work=problem.work(count_work_tiles(problem, blocks, tile.members), max_groups),
+            product=problem.product(config.kc),
             blocks=blocks,
-            aux=problem.sent_aux(tile.k),
+            config=config,
+            aux=problem.sent_aux(config.kc),
         ),
         problem=problem,
-        description=f"wide_tile, {chosen.m} x {chosen.n} x {chosen.k} for a group of {items}, "
+        description=f"wide_tile, {chosen.m} x {chosen.n} x {config.kc} of {tile.members} member(s), "
         f"{chosen.thread_m} x {chosen.thread_n} for an item ({reason})",
-        fixed=ALL_PARAMS if specialise else (),
-        group_size=items,
+        fixed=ALL_PARAMS if specialise else ("config.",),
+        free=free if specialise else ("config.a.along_k", "config.b.along_k"),
+        group_size=config.group_size,
         # Left to itself, Intel's compiler takes wider sub-groups, and spills.
         sub_group_size=min(device.sub_group_sizes) if device.architecture in ("dg2", "pvc", "bmg") else 0,
-        max_groups=_MAX_GROUPS,
-        resident=1 if device.kind == "cpu" else max(min(512 // items, device.local_memory_size // local_size), 1),
-        kc=tile.k,
+        max_groups=max_groups,
+        resident=1 if device.kind == "cpu" else max(resident, 1),
+        members=tile.members,
+        kc=config.kc,
         unroll=(chosen.thread_m, chosen.thread_n),
         local_size=local_size,
-        alignment=problem.types.a.size if aligned else 1,
+        alignment=chunk_size if aligned else 1,
+        prefetch="1 K block(s) ahead" if config.prefetches else "none",
     )

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from batchgemm_kernels.abi.lapack_params import Team, WorkspaceView, WorkspaceViews
-from batchgemm_kernels.abi.scalars import CACHE_LINE, ScalarType
+from batchgemm_kernels.abi.lapack_params import LU, MAX_HELD_COLUMNS, Task, Team, WorkspaceView, WorkspaceViews
+from batchgemm_kernels.abi.scalars import CACHE_LINE, GRANULE, ScalarType
 from batchgemm_kernels.abi.workspace_pool import WORKSPACE_SIZE
 
 from ...core.arithmetic import ceil_div, power_of_two
@@ -18,6 +18,9 @@ _PADDED_FROM = 16  # a CPU's cache has too few sets for longer lines that are a 
 _UNROLLED_RESIDENT_ITEMS = 280
 _MAX_IN_REGISTERS = 512  # bytes of a member that one work-item keeps there
 _MAX_TEAM_SIZE = 256
+_WARP = 32
+_MIN_HELD_ROWS = 17
+_MAX_HELD_SIZE = 528  # bytes of a row
 
 
 class WorkspaceShape(NamedTuple):
@@ -127,8 +130,31 @@ def _on_a_gpu(kernel: LapackKernel, workspace: WorkspaceSpec, scalar: ScalarType
         size *= 2
 
 
-def geometry_for(kernel: LapackKernel, workspace: WorkspaceSpec, scalar: ScalarType, device: Device) -> Geometry:
+def _holds_rows(kernel: LapackKernel, task: Task, shape: WorkspaceShape, scalar: ScalarType, device: Device) -> bool:
+    """Other vendors' lanes have too few registers, or nobody has timed it there."""
+    is_lu = kernel is SOLVE and task.method == LU and task.factors
+    # `factor_lu` updates a wide member transposed, which rounds complex products otherwise.
+    rounds_alike = not scalar.is_complex or 2 * shape.cols <= 3 * shape.rows
+    fits = _MIN_HELD_ROWS <= shape.rows <= _WARP and shape.cols <= min(_MAX_HELD_SIZE // scalar.size, MAX_HELD_COLUMNS)
+    return bool(is_lu and rounds_alike and fits and device.architecture.startswith("sm_"))
+
+
+def _with_held_rows(workspace: WorkspaceSpec, scalar: ScalarType, device: Device) -> Geometry:
+    """Rows are an odd number of granules apart, so that they move 16 bytes at a time, and off each other's banks."""
+    rows, cols = workspace.a.rows, workspace.a.cols
+    padded_cols = (ceil_div(cols * scalar.size, GRANULE) | 1) * GRANULE // scalar.size
+    padded = workspace._replace(a=workspace.a._replace(cols=padded_cols))
+    views = _laid_out(padded, scalar, lanes=1, padded_from=padded_cols + 1, team_size=_WARP)
+    team = _team(_WARP, device, lines=power_of_two(max(rows, cols - 1)))
+    return Geometry(1, "local", team._replace(holds_rows=1), views)
+
+
+def geometry_for(
+    kernel: LapackKernel, task: Task, workspace: WorkspaceSpec, scalar: ScalarType, device: Device
+) -> Geometry:
     """It depends on no batch count, so a member's result does not either."""
+    if _holds_rows(kernel, task, workspace.a, scalar, device):
+        return _with_held_rows(workspace, scalar, device)
     geometry = (_on_a_cpu if device.kind == "cpu" else _on_a_gpu)(kernel, workspace, scalar, device)
     compensates = workspace.a.rows > kernel.longest_plain_sum
     return geometry._replace(team=geometry.team._replace(compensates=int(compensates)))

@@ -63,7 +63,7 @@ class KernelConfig:
         if workspace is None:
             self.geometry = direct_geometry(elements, self.device)
         else:
-            self.geometry = geometry_for(kernel, workspace, scalar_types[0], self.device)
+            self.geometry = geometry_for(kernel, task, workspace, scalar_types[0], self.device)
         self._params = LapackParams(LaunchParams(), views, self.geometry.workspace_views, self.geometry.team, task)
         # Each operand's parameters after its address, and all that follows the operands.
         self.packed_views = [_packed(*view)[len(NULL) :] for view in views]
@@ -95,7 +95,8 @@ class KernelConfig:
 
     def _new_spec(self, specialised: bool) -> KernelSpec:
         geometry, fixed = self.geometry, self._fixed(specialised)
-        values = zip(param_names(LapackParams), param_values(self._params), strict=True)
+        team = geometry.team if specialised else geometry.team._replace(holds_rows=0)
+        values = zip(param_names(LapackParams), param_values(self._params._replace(team=team)), strict=True)
         scalar, *result_types = self._scalar_types
         # The pool's kernel also takes a global workspace.
         memory_space = "pool" if geometry.lanes > 1 else geometry.memory_space
@@ -175,6 +176,8 @@ class LapackStep(Step):
             method = f"a member in each of {geometry.lanes} SIMD lanes"
         else:
             method = f"{geometry.team.size} work-item(s) for each member"
+        if geometry.team.holds_rows:
+            method += ", each with a row in its registers"
         if self.can_specialise:
             place = {"pool": "the CPU's caches", "local": "local memory", "global": "global memory"}
             method += f", with {geometry.workspace_views.size} bytes of workspace in {place[geometry.memory_space]}"

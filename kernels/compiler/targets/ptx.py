@@ -6,6 +6,7 @@ import re
 
 from ...abi.conventions import MAX_PENDING_COPIES
 from ...abi.mma_atoms import atoms_of
+from ...abi.mma_resolved import SWIZZLE_LINES, SWIZZLE_WIDTH
 from ...abi.spec import KernelSpec
 from ..linking import TargetLowering, link, optimise, target_machine
 from ..preludes import COPY_SIZES, PLAIN_COPIES, PTX_CONSTRAINTS, TO_BFLOAT16, UNROLLED_REPEATS, atomic_adds, keeping
@@ -82,6 +83,10 @@ _FROM_SM_80 = (
 define i16 @builtin.to_bfloat16(float %x) alwaysinline {
     %result = call i16 asm "cvt.rn.bf16.f32 $0, $1;", "=h,f"(float %x) nounwind readnone
     ret i16 %result
+}
+define i32 @builtin.sub_group_max(i32 %x) alwaysinline convergent {
+    %result = call i32 asm sideeffect "redux.sync.max.s32 $0, $1, 0xffffffff;", "=r,r"(i32 %x) convergent
+    ret i32 %result
 }"""
     + "".join(map(_asynchronous_copy, COPY_SIZES))
     + _statement("commit_copies", "cp.async.commit_group;")
@@ -99,15 +104,20 @@ def compile_kernel(spec: KernelSpec, architecture: str) -> bytes:
     prelude += _FROM_SM_80 if level >= 80 else PLAIN_COPIES + TO_BFLOAT16
     lowering = TargetLowering(TRIPLE, str(_machine.target_data), "ptx_kernel", prelude, atoms_of(architecture))
     text = _machine.emit_assembly(optimise(link(spec, "thin", lowering), _machine, spec.unrolls_spans))
-    header = f".version {'7.8' if level >= 90 else '7.0'}\n.target {architecture}\n"
+    has_wgmma = "wgmma." in text
+    version = "8.0" if has_wgmma else "7.8" if level >= 90 else "7.0"
+    header = f".version {version}\n.target {architecture}{'a' if has_wgmma else ''}\n"
     text = re.sub(r"\.version .*\n\.target .*\n", header, text, count=1)
     limit = f".maxnreg {spec.max_registers}" if spec.max_registers else f".maxntid {spec.group_size}, 1, 1"
     text = re.sub(r"(\.entry [^{]*)\{", rf"\1{limit}\n{{", text, count=1)
-    return (_with_dynamic_local_memory(text) if spec.local_size else text).encode()
+    alignment = SWIZZLE_LINES * SWIZZLE_WIDTH if has_wgmma else 16
+    return (_with_dynamic_local_memory(text, alignment) if spec.local_size else text).encode()
 
 
-def _with_dynamic_local_memory(text: str) -> str:
+def _with_dynamic_local_memory(text: str, alignment: int) -> str:
     """An array of over 48 KiB must get its size at launch."""
     (name,) = re.findall(r"\.shared \.align 16 \.b8 ([\w$]+)\[\d+\];", text)
     text = re.sub(r"\.shared \.align 16 \.b8 [\w$]+\[\d+\];", "", text)
-    return text.replace(".address_size 64\n", f".address_size 64\n.extern .shared .align 16 .b8 {name}[];\n", 1)
+    return text.replace(
+        ".address_size 64\n", f".address_size 64\n.extern .shared .align {alignment} .b8 {name}[];\n", 1
+    )

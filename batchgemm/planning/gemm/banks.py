@@ -1,8 +1,9 @@
-"""Pads a shared-memory tile, by simulating the bank conflicts of one access of the first warp."""
+"""Pads a shared-memory tile, by simulating the bank conflicts of the first sub-group's accesses."""
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import lru_cache
 
 from batchgemm_kernels.abi.mma_layout import Moves
@@ -66,11 +67,19 @@ def padded_pitches(
 
 
 def _cycles(access: WarpAccess, pitch: int, member_pitch: int) -> int:
+    return sum(
+        [count * _phase_cycles([z * member_pitch + y * pitch + x for z, y, x in phase]) for phase, count in access]
+    )
+
+
+def _phase_cycles(addresses: Sequence[int], banks: int = _BANKS) -> int:
     """A phase takes a cycle for each distinct address in its busiest bank."""
-    total = 0
-    for phase, count in access:
-        addresses = {(z * member_pitch + y * pitch + x) // _BANK_SIZE for z, y, x in phase}
-        banks = [address % _BANKS for address in addresses]
-        distinct = set(banks)
-        total += count * (1 if len(distinct) == len(banks) else max(map(banks.count, distinct)))
-    return total
+    used = [word % banks for word in {address // _BANK_SIZE for address in addresses}]
+    distinct = set(used)
+    return 1 if len(distinct) == len(used) else max(map(used.count, distinct))
+
+
+def access_cycles(addresses: Sequence[int], size: int, banks: int) -> int:
+    """Of an access in which neighbouring work-items each take `size` bytes."""
+    lanes = banks * _BANK_SIZE // size
+    return sum([_phase_cycles(addresses[first : first + lanes], banks) for first in range(0, len(addresses), lanes)])
