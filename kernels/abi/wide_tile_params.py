@@ -74,7 +74,6 @@ class WideTileConfig(NamedTuple):
     kc: int
     batches: int  # of loads and then stores, that stage a K block
     prefetches: int  # whether the next K block is fetched during the arithmetic
-    stage_size: int  # bytes from one K block's local memory to the next's, or 0 if they take turns in one
     m: Side
     n: Side
     edges: Edges

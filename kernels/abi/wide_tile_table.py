@@ -113,7 +113,7 @@ class GroupLimits(NamedTuple):
 
 
 INTEL_LIMITS = GroupLimits(registers=96, local_size=32 << 10, banks=16)
-OTHER_LIMITS = GroupLimits(registers=160, local_size=48 << 10, banks=32)
+OTHER_LIMITS = GroupLimits(registers=200, local_size=48 << 10, banks=32)
 
 WIDE_TILES = (
     WideTile(64, 64),

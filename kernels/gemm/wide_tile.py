@@ -160,23 +160,18 @@ def wide_tile_gemm(types: Types, aligned: bool, carried: int, features: Features
                 sums[slot] = zero(one)
             if config.prefetches and product.k:
                 fetch(args, held_a, held_b, a, b, extents, 0, 0)
-            stage = 0
             for k0 in range(0, product.k, config.kc):
-                has_next = k0 + config.kc < product.k
                 for batch in span(0, config.batches):
                     if not config.prefetches:
                         fetch(args, held_a, held_b, a, b, extents, k0, batch)
-                    deposit(args, held_a, held_b, local + stage, batch)
-                barrier()
-                if config.prefetches and has_next:
+                    deposit(args, held_a, held_b, local, batch)
+                # After the barrier, a compiler would be free to put these loads off.
+                if config.prefetches and k0 + config.kc < product.k:
                     fetch(args, held_a, held_b, a, b, extents, k0 + config.kc, 0)
+                barrier()
                 if carried:
                     carry(args, totals, sums, k0, config.kc)
-                multiply(config, sums, local + stage)
-                stage = config.stage_size - stage
-                if not config.stage_size:
-                    barrier()
-            if config.stage_size:
+                multiply(config, sums, local)
                 barrier()
             if carried:
                 take_back(args, totals, sums)

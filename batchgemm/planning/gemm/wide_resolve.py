@@ -24,7 +24,6 @@ _MIN_HELD_WORDS = 16
 _HELD_WORDS_OF_C = 16
 _SIMULATED_ITEMS = 64
 _MIN_DIRECT_ROW = 64  # bytes. Shorter rows of out are gathered in local memory first.
-DOUBLE = True
 
 
 class ResolvedWideTile(NamedTuple):
@@ -54,7 +53,7 @@ def resolve_wide_tile(
         b = _padded(b, n, 1, n.lanes * m.lanes, kc, size, limits.banks, may_skew=slices == 1)
     b_start = _staged_size(a, kc, size)
     b = b._replace(tile=b.tile._replace(start=b_start))
-    stage_size = b_start + _staged_size(b, kc, size)
+    staged_size = b_start + _staged_size(b, kc, size)
 
     has_one_block = specialise and problem.k <= kc and not problem.terms
     busy_words = 0 if has_one_block else (m.each * n.each + m.each + n.each) * size // _WORD
@@ -63,7 +62,6 @@ def resolve_wide_tile(
     batches = max(ceil_div(sum(held) * size // _WORD, room), ceil_div(max(held), MAX_HELD))
     a, b = (staging._replace(held_turns=ceil_div(staging.held_turns, batches)) for staging in (a, b))
     prefetches = may_prefetch and knows_layout and batches == 1 and not has_one_block
-    has_two_stages = DOUBLE and prefetches and 2 * stage_size <= limits.local_size
 
     out = _writing(problem, tile, n.band, group_size, knows_layout, limits.local_size if slices == 1 else 0)
     sums_size = tile.members * (problem.m * problem.n if out.flat else (slices - 1) * tile.m * tile.n) * size
@@ -74,7 +72,6 @@ def resolve_wide_tile(
         kc=kc,
         batches=batches,
         prefetches=prefetches,
-        stage_size=stage_size if has_two_stages else 0,
         m=m,
         n=n,
         edges=edges,
@@ -82,7 +79,7 @@ def resolve_wide_tile(
         b=b,
         out=out,
     )
-    return ResolvedWideTile(config, round_up(max(stage_size + config.stage_size, sums_size), GRANULE))
+    return ResolvedWideTile(config, round_up(max(staged_size, sums_size), GRANULE))
 
 
 def _staging(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 
 from ...abi.conventions import MAX_PENDING_COPIES
@@ -109,6 +110,8 @@ def compile_kernel(spec: KernelSpec, architecture: str) -> bytes:
     header = f".version {version}\n.target {architecture}{'a' if has_wgmma else ''}\n"
     text = re.sub(r"\.version .*\n\.target .*\n", header, text, count=1)
     limit = f".maxnreg {spec.max_registers}" if spec.max_registers else f".maxntid {spec.group_size}, 1, 1"
+    if os.environ.get("NOMAX") and not spec.max_registers and spec.group_size <= 256:
+        limit = ""
     text = re.sub(r"(\.entry [^{]*)\{", rf"\1{limit}\n{{", text, count=1)
     alignment = SWIZZLE_LINES * SWIZZLE_WIDTH if has_wgmma else 16
     return (_with_dynamic_local_memory(text, alignment) if spec.local_size else text).encode()
