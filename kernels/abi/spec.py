@@ -24,6 +24,7 @@ class KernelSpec:
     sub_group_size: int = 0  # if the kernel counts on one
     local_size: int = 0  # bytes in its one `local_memory`, for targets that must be told of a large one
     max_registers: int = 0  # for each work-item; 0 leaves it to the assembler
+    saves_registers: bool = False  # The assembler is to prefer more resident groups to the best schedule.
     emulated: bool = False  # matrix instructions are replaced by shuffles even where the target has them
     is_users: bool = False  # its key cannot cover all the code that it calls, so it stays off the disk
     emulates_sub_groups: bool = False  # on a CPU, by barriers of the whole group, which must shuffle in step

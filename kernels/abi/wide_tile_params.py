@@ -22,6 +22,7 @@ class Side(NamedTuple):
     lanes: int
     each: int  # rows or columns of a work-item
     band: int
+    pair: int  # 2 if `lanes` is even. Four neighbours then form a square, and pairs of them share their reads.
 
 
 class Grid(NamedTuple):

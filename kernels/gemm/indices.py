@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from numba.core import types
+from numba.core import cgutils, types
 
 from ..abi.gemm_params import RECIPROCAL_BITS
 from ..lang import device, div_mod_32
@@ -22,8 +22,23 @@ def quotient(index: types.Integer, reciprocal: types.Integer) -> Intrinsic:
 
 
 @intrinsic
+def small_div_mod(index: types.Integer, size: types.Integer) -> Intrinsic:
+    """`div_mod` by a fixed size, where `index * size` is below 2**32. LLVM would do it in 16 bits, which is slower."""
+
+    def emit(builder: Builder, index: Value, size: Value) -> Value:
+        reciprocal = builder.udiv(builder.add(size, I64((1 << 32) - 1)), size)
+        result = builder.lshr(builder.mul(builder.and_(index, I64((1 << 32) - 1)), reciprocal), I64(32))
+        return cgutils.pack_array(builder, [result, builder.sub(index, builder.mul(result, size))])
+
+    return types.UniTuple(types.int64, 2), emit
+
+
+@intrinsic
 def narrowed(x: types.Integer) -> Intrinsic:
-    """A number that fits 32 bits. A GPU then computes it in one register, and with a third of the instructions."""
+    """A number that fits 32 bits. A GPU then computes it in one register, and with a third of the instructions.
+
+    It must not be a sum of products with constants. LLVM moves those to the high half, where ptxas 13.0 mixes them up.
+    """
     return types.int64, lambda builder, x: builder.sext(builder.trunc(x, I32), I64)
 
 

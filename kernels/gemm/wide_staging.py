@@ -22,7 +22,7 @@ from ..lang import (
     unrolled,
     without_negatives,
 )
-from .indices import narrowed
+from .indices import small_div_mod
 from .shared_tiles import Triple, offset
 
 
@@ -33,11 +33,11 @@ def _element_number(config: Params, staging: Params, turn: int) -> int:
 
 @device
 def _place_in_turn(config: Params, staging: Params, number: int) -> Triple:
-    member, within = div_mod_32(number, staging.extent * config.kc) if staging.members > 1 else (0, number)
+    member, within = small_div_mod(number, staging.extent * config.kc) if staging.members > 1 else (0, number)
     if staging.along_k:
-        i, k = div_mod_32(within, config.kc)
+        i, k = small_div_mod(within, config.kc)
     else:
-        k, i = div_mod_32(within, staging.extent)
+        k, i = small_div_mod(within, staging.extent)
     return member, i, k
 
 
@@ -118,6 +118,6 @@ def stagers(
                         member, i, k = _place_in_turn(config, staging, _element_number(config, staging, turn) + j)
                     at = member * tile.member_pitch + k * tile.pitch + div_mod_32(k, granule)[0] * tile.skew + i * size
                     step = 0 if wraps else tile.pitch if staging.along_k else size
-                    store_run(local + narrowed(at) + (tile.start + j * step), held, slot + j, width)
+                    store_run(local + at + (tile.start + j * step), held, slot + j, width)
 
     return fetch, deposit

@@ -37,7 +37,6 @@ from ..lang import (
 )
 from .carries import carrier
 from .common import my_work_tiles
-from .indices import narrowed
 from .scheduler import k_block_finder, tile_scheduler
 from .shared_tiles import Triple
 from .wide_staging import stagers
@@ -60,8 +59,8 @@ def _block_product(scalar: ScalarType, sync: int) -> Callable[[Params, Registers
     def take_steps(config: Params, sums: Registers, a: Pointer, b: Pointer, run: int, count: int) -> None:
         """The first `count` steps of a granule's worth of K."""
         a_tile, b_tile = config.a.tile, config.b.tile
-        a += narrowed(run * (granule * a_tile.pitch + a_tile.skew))
-        b += narrowed(run * (granule * b_tile.pitch + b_tile.skew))
+        a += run * (granule * a_tile.pitch + a_tile.skew)
+        b += run * (granule * b_tile.pitch + b_tile.skew)
         column, row = registers(one, MAX_SUMS), registers(one, MAX_SUMS)
         for step in unrolled(count):
             read_fragment(column, config.m, a + step * a_tile.pitch)
@@ -75,7 +74,7 @@ def _block_product(scalar: ScalarType, sync: int) -> Callable[[Params, Registers
 
     @device
     def first_element(tile: Params, local: Pointer, member: int, k: int, i: int) -> Pointer:
-        return local + narrowed(tile.start + member * tile.member_pitch + k * tile.pitch + i * size)
+        return local + (tile.start + member * tile.member_pitch + k * tile.pitch + i * size)
 
     @device
     def multiply(config: Params, sums: Registers, local: Pointer) -> None:

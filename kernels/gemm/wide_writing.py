@@ -27,7 +27,7 @@ from ..lang import (
     unrolled,
 )
 from .epilogue import epilogue_function, output_storer
-from .indices import narrowed
+from .indices import small_div_mod
 from .shared_tiles import Triple, offset
 from .triangle import edge_writer
 
@@ -35,10 +35,14 @@ from .triangle import edge_writer
 @device
 def my_place(config: Params) -> tuple[int, int, int, int]:
     """The work-item's slice of each K block, its member, and its first row and column."""
-    rest, lane_n = div_mod_32(local_id(), config.n.lanes)
-    member, lane_m = div_mod_32(rest, config.m.lanes) if config.members * config.slices > 1 else (0, rest)
+    m, n = config.m, config.n
+    rest, in_pair_n = div_mod_32(local_id(), n.pair)
+    rest, in_pair_m = div_mod_32(rest, m.pair)
+    rest, pair_n = small_div_mod(rest, div_mod_32(n.lanes, n.pair)[0])
+    is_shared = config.members * config.slices > 1
+    member, pair_m = small_div_mod(rest, div_mod_32(m.lanes, m.pair)[0]) if is_shared else (0, rest)
     k_slice, member = div_mod_32(member, config.members) if config.slices > 1 else (0, member)
-    return k_slice, member, lane_m * config.m.band, lane_n * config.n.band
+    return k_slice, member, (pair_m * m.pair + in_pair_m) * m.band, (pair_n * n.pair + in_pair_n) * n.band
 
 
 @device
@@ -92,7 +96,7 @@ def writer(types: Types, aligned: bool, features: Features) -> Callable[..., Non
         for run in unrolled(div_mod_32(config.m.each * config.n.each, config.out.width)[0]):
             member, row, col = _place_of_sum(config, run * config.out.width)
             if ((config.edges.m == 0) | (row < m)) & ((config.edges.n == 0) | (col < n)):
-                at = local + narrowed(((member * m + row) * n + col) * size)
+                at = local + (((member * m + row) * n + col) * size)
                 store_run(at, sums, run * config.out.width, config.out.width)
         barrier()
 
@@ -143,7 +147,7 @@ def writer(types: Types, aligned: bool, features: Features) -> Callable[..., Non
                     for j in unrolled(writing.chunk):
                         totals[j] = sums[turn * writing.chunk + j]
                 elif is_less_32(0, count):
-                    load_run(totals, 0, local + narrowed(place[2] * size), writing.chunk)
+                    load_run(totals, 0, local + (place[2] * size), writing.chunk)
                 write_chunk(args, totals, old, index * writing.chunk, out, place, count)
 
     return write

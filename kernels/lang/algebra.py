@@ -18,7 +18,7 @@ from numba.core.typing import Signature
 from numba.extending import lower_builtin, type_callable
 
 from . import elementary
-from .emit import Builder, Intrinsic, Value, call, constant, intrinsic, join
+from .emit import Builder, Intrinsic, Value, call, constant, intrinsic, join, overridable_call
 from .types import I32, I64, LaneNumber, Mask
 
 Parts = list[Value]  # the real part, and the imaginary one if there is one
@@ -224,6 +224,19 @@ def plus_abs2(total: LaneNumber, x: LaneNumber) -> Intrinsic:
 @intrinsic
 def sqrt(x: LaneNumber) -> Intrinsic:
     return x, lambda builder, value: _call_llvm(builder, x, "sqrt", value)
+
+
+@intrinsic
+def quick_reciprocal(x: LaneNumber) -> Intrinsic:
+    """1 / x for a real x that is far from the ends of the range. A target may do it without its slow path."""
+
+    def emit(builder: Builder, value: Value) -> Value:
+        if x.lanes > 1:
+            return builder.fdiv(constant(x.part.llvm, 1), value)
+        name = f"builtin.reciprocal.{x.part.suffix}"
+        return overridable_call(builder, name, lambda body, number: body.fdiv(x.part.llvm(1), number), value)
+
+    return x, emit
 
 
 @intrinsic

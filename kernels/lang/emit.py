@@ -86,6 +86,21 @@ def call(builder: Builder, name: str, result: ir.Type, *arguments: Value, conver
     return builder.call(function, arguments)
 
 
+def overridable_call(builder: Builder, name: str, emit: Callable[..., Value], *arguments: Value) -> Value:
+    """Call a builtin whose body is `emit(builder, *arguments)`, unless the target's prelude has a better one.
+
+    The result has the type of the first argument.
+    """
+    if name not in builder.module.globals:
+        kinds = [argument.type for argument in arguments]
+        function = ir.Function(builder.module, ir.FunctionType(kinds[0], kinds), name)
+        function.linkage = "weak"
+        function.attributes.add("alwaysinline")
+        body = ir.IRBuilder(function.append_basic_block())
+        body.ret(emit(body, *function.args))
+    return builder.call(builder.module.globals[name], arguments)
+
+
 def constant(kind: ir.Type, *values: float) -> Value:
     """`values`, repeated to fill the lanes of `kind`."""
     if not isinstance(kind, ir.VectorType):

@@ -93,19 +93,3 @@ def shuffled(builder: Builder, value: Value, lane: Value) -> Value:
 def all_shuffled(builder: Builder, values: Sequence[Value], lane: Value) -> list[Value]:
     publish(builder, values)
     return [fetch(builder, value, I64(index), lane) for index, value in enumerate(values)]
-
-
-def emit_sub_group_max(builder: Builder, value: Value) -> Value:
-    """The largest 32-bit integer in a sub-group of 32, by shuffles unless the target's prelude has an instruction."""
-    name = "builtin.sub_group_max"
-    if name not in builder.module.globals:
-        function = ir.Function(builder.module, ir.FunctionType(I32, [I32]), name)
-        function.linkage = "weak"
-        function.attributes.add("alwaysinline")
-        function.attributes.add("convergent")
-        body, (largest,) = ir.IRBuilder(function.append_basic_block()), function.args
-        for distance in 1, 2, 4, 8, 16:
-            other = shuffled(body, largest, body.xor(emit_lane_id(body), I64(distance)))
-            largest = body.select(body.icmp_signed(">", other, largest), other, largest)
-        body.ret(largest)
-    return call(builder, name, I32, value, convergent=True)

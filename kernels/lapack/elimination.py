@@ -4,10 +4,24 @@ from __future__ import annotations
 
 from ..abi.lapack_params import CHOLESKY, LU, PANEL, TRIANGULAR
 from ..lang import Params, device, minimum, span, unrolled
-from ..lang.algebra import abs1, conj, minus_product, number, plus_product, real, sqrt, where
+from ..lang.algebra import (
+    abs1,
+    abs2,
+    conj,
+    floor_pow2,
+    inverse_power,
+    is_complex,
+    minus_product,
+    number,
+    plus_product,
+    quick_reciprocal,
+    real,
+    sqrt,
+    where,
+)
 from ..lang.matrices import numbers, submatrix, transposed, upside_down, zeros_like
 from ..lang.types import LaneNumber, Matrix
-from .basics import conj_if, divisor, largest_from, panel_depth, subtract_product, swap_rows
+from .basics import conj_if, divisor, largest_from, magnitude, panel_depth, subtract_product, swap_rows
 from .frame import first_failure
 from .team import is_leader, larger, sync, team_argmax, team_range
 
@@ -83,6 +97,16 @@ def apply_inverse(args: Params, a: Matrix, b: Matrix, cols: int, *, adjoint: boo
 
 
 @device
+def pivot_divisor(pivot: LaneNumber) -> tuple[LaneNumber, LaneNumber]:
+    """`divisor` of a number that is not zero, to within the rounding that `multiplier_of` corrects."""
+    scale = inverse_power(floor_pow2(magnitude(pivot)))
+    x = pivot * scale
+    if is_complex(x):
+        return scale, conj(x) * quick_reciprocal(abs2(x))
+    return scale, plus_product(number(quick_reciprocal(real(x)), x), pivot, zeros_like(x))
+
+
+@device
 def multiplier_of(element: LaneNumber, pivot: LaneNumber, scale: LaneNumber, inverse: LaneNumber) -> LaneNumber:
     """element / pivot, given the pivot's `divisor`."""
     x = element * scale
@@ -97,7 +121,7 @@ def _eliminate_column(
 ) -> tuple[LaneNumber, LaneNumber]:
     """Turn a panel's column q into multipliers, and update the later ones. It returns the next pivot's size and row."""
     like = zeros_like(panel)
-    scale, inverse = divisor(pivot)
+    scale, inverse = pivot_divisor(pivot)
     pivot_row, row = numbers(like, PANEL), numbers(like, PANEL)
     best, index = real(like) - 1, real(like) + (q + 1)
     for p in unrolled(PANEL):

@@ -18,6 +18,7 @@ from ..lang.types import I32, I64
 
 _UNIT = 16  # bytes, in which a descriptor counts
 _SWIZZLED_BY_128 = 1 << 62
+_WAIT = "wgmma.wait_group.sync.aligned 0;"
 
 
 def _offset(tile: SharedTile, size: int, first: int, k: int) -> int:
@@ -93,8 +94,6 @@ def warpgroup_product(resolved: ResolvedConfig) -> tuple[Any, Any]:
 
     @intrinsic
     def finish(sums: Registers) -> Intrinsic:
-        return types.void, lambda builder, array: _emit_on_sums(
-            builder, array, count, "wgmma.wait_group.sync.aligned 0;", []
-        )
+        return types.void, lambda builder, array: _emit_on_sums(builder, array, count, _WAIT, [])
 
     return start, finish

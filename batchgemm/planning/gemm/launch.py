@@ -52,6 +52,7 @@ class GemmLaunch:
     unroll: tuple[int, int] = (1, 1)  # the rows and columns of a team or a work-item
     local_size: int = 0
     max_registers: int = 0
+    saves_registers: bool = False
     alignment: int = 1  # bytes, which its moves of a and b count on
     prefetch: str = "none"
     atom: MmaAtom | None = None  # the matrix instruction that the device itself runs
@@ -130,6 +131,7 @@ class GemmLaunch:
             sub_group_size=self.sub_group_size,
             local_size=self.local_size,
             max_registers=self.max_registers,
+            saves_registers=self.saves_registers,
             emulated=self.emulated,
         )
 

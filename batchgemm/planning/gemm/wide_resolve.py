@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from batchgemm_kernels.abi.gemm_params import Edges
-from batchgemm_kernels.abi.scalars import GRANULE
+from batchgemm_kernels.abi.scalars import GRANULE, ScalarType
 from batchgemm_kernels.abi.wide_tile_params import MAX_HELD, Grid, Side, StagedTile, Staging, WideTileConfig, Writing
 from batchgemm_kernels.abi.wide_tile_table import GroupLimits, WideTile, band
 
@@ -24,6 +24,8 @@ _MIN_HELD_WORDS = 16
 _HELD_WORDS_OF_C = 16
 _SIMULATED_ITEMS = 64
 _MIN_DIRECT_ROW = 64  # bytes. Shorter rows of out are gathered in local memory first.
+QUADS = 2
+Reads = tuple[tuple[int, int, int], ...]  # a member, a row or column, and a k for each work-item
 
 
 class ResolvedWideTile(NamedTuple):
@@ -38,8 +40,7 @@ def resolve_wide_tile(
     size, group_size = scalar.size, tile.group_size * slices
     knows_layout = specialise and problem.elements_are_aligned  # Otherwise one kernel serves every layout.
     kc = round_up(min(tile.k, max(problem.k, 1)) if specialise else tile.k, slices)
-    m = Side(tile.m // tile.thread_m, tile.thread_m, band(tile.thread_m, scalar))
-    n = Side(tile.n // tile.thread_n, tile.thread_n, band(tile.thread_n, scalar))
+    m, n = _side(tile.m, tile.thread_m, scalar), _side(tile.n, tile.thread_n, scalar)
     edges = Edges(m=True, n=True, k=True)
     if specialise and not unbounded_sizes(problem):
         has_whole_blocks = problem.has_whole_k and problem.k % kc == 0
@@ -49,8 +50,9 @@ def resolve_wide_tile(
     transposed = problem.b.transposed()
     b = _staging(problem, transposed, problem.types.b.size, problem.n, n, tile.members, kc, group_size, knows_layout)
     if knows_layout:
-        a = _padded(a, m, n.lanes, n.lanes * m.lanes, kc, size, limits.banks, may_skew=slices == 1)
-        b = _padded(b, n, 1, n.lanes * m.lanes, kc, size, limits.banks, may_skew=slices == 1)
+        rows, cols = _first_reads(m, n)
+        a = _padded(a, m, rows, kc, size, limits.banks, may_skew=slices == 1)
+        b = _padded(b, n, cols, kc, size, limits.banks, may_skew=slices == 1)
     b_start = _staged_size(a, kc, size)
     b = b._replace(tile=b.tile._replace(start=b_start))
     staged_size = b_start + _staged_size(b, kc, size)
@@ -80,6 +82,19 @@ def resolve_wide_tile(
         out=out,
     )
     return ResolvedWideTile(config, round_up(max(staged_size, sums_size), GRANULE))
+
+
+def _side(extent: int, each: int, scalar: ScalarType) -> Side:
+    return Side(extent // each, each, band(each, scalar), pair=math.gcd(extent // each, QUADS))
+
+
+@lru_cache(256)
+def _first_reads(m: Side, n: Side) -> tuple[Reads, Reads]:
+    """The member and first row of each of the first work-items, as in the kernel, and the same for the columns."""
+    counts = _SIMULATED_ITEMS, m.lanes // m.pair, n.lanes // n.pair, m.pair, n.pair
+    items = list(itertools.islice(itertools.product(*map(range, counts)), _SIMULATED_ITEMS))
+    rows = tuple((member, (pair * m.pair + within) * m.band, 0) for member, pair, _, within, _ in items)
+    return rows, tuple((member, (pair * n.pair + within) * n.band, 0) for member, _, pair, _, within in items)
 
 
 def _staging(
@@ -137,7 +152,7 @@ def _staged_size(staging: Staging, kc: int, size: int) -> int:
     return round_up((staging.members - 1) * tile.member_pitch + last_member, GRANULE)
 
 
-def _first_chunks(staging: Staging, kc: int) -> list[tuple[int, int, int]]:
+def _first_chunks(staging: Staging, kc: int) -> Reads:
     """The member, row or column, and k at which each of the first work-items starts, as in the kernel."""
     lines, length = (staging.extent, kc) if staging.along_k else (kc, staging.extent)
     if staging.has_grid:
@@ -146,19 +161,16 @@ def _first_chunks(staging: Staging, kc: int) -> list[tuple[int, int, int]]:
     else:
         ranges, step = (range(staging.members), range(lines), range(length)), staging.chunk
     places = itertools.islice(itertools.product(*ranges), 0, _SIMULATED_ITEMS * step, step)
-    return [(member, line, first) if staging.along_k else (member, first, line) for member, line, first in places]
+    return tuple((z, line, first) if staging.along_k else (z, first, line) for z, line, first in places)
 
 
 @lru_cache(1024)
-def _padded(
-    staging: Staging, side: Side, spacing: int, member_items: int, kc: int, size: int, banks: int, may_skew: bool
-) -> Staging:
-    """With the least padding that gives the fewest conflicts. Every `spacing`th work-item reads the next band."""
+def _padded(staging: Staging, side: Side, read: Reads, kc: int, size: int, banks: int, may_skew: bool) -> Staging:
+    """With the least padding that gives the fewest conflicts."""
     granule, pitch = GRANULE // size, staging.tile.pitch
     step = max(side.band, staging.width) * size
     pads = range(0, min(banks * _WORD, 8 * step), step)
     written = _first_chunks(staging, kc)
-    read = [(item // member_items, item // spacing % side.lanes * side.band, 0) for item in range(_SIMULATED_ITEMS)]
     stores, loads = staging.held_turns * staging.chunk // staging.width, kc * side.each // side.band
 
     def padded(skew: int, gap: int) -> Staging:
@@ -168,7 +180,7 @@ def _padded(
     def cost(candidate: Staging) -> float:
         tile = candidate.tile
 
-        def cycles(places: list[tuple[int, int, int]], width: int) -> float:
+        def cycles(places: Reads, width: int) -> float:
             addresses = [z * tile.member_pitch + k * pitch + k // granule * tile.skew + i * size for z, i, k in places]
             return access_cycles(addresses, width * size, banks) / len(places)
 

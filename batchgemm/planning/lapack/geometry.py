@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from batchgemm_kernels.abi.lapack_params import LU, MAX_HELD_COLUMNS, Task, Team, WorkspaceView, WorkspaceViews
-from batchgemm_kernels.abi.scalars import CACHE_LINE, GRANULE, ScalarType
+from batchgemm_kernels.abi.scalars import CACHE_LINE, ScalarType
 from batchgemm_kernels.abi.workspace_pool import WORKSPACE_SIZE
 
 from ...core.arithmetic import ceil_div, power_of_two
@@ -19,6 +19,9 @@ _UNROLLED_RESIDENT_ITEMS = 280
 _MAX_IN_REGISTERS = 512  # bytes of a member that one work-item keeps there
 _MAX_TEAM_SIZE = 256
 _WARP = 32
+TEAM = 16
+UNROLL = False
+SAVE = True
 _MIN_HELD_ROWS = 17
 _MAX_HELD_SIZE = 528  # bytes of a row
 
@@ -140,13 +143,10 @@ def _holds_rows(kernel: LapackKernel, task: Task, shape: WorkspaceShape, scalar:
 
 
 def _with_held_rows(workspace: WorkspaceSpec, scalar: ScalarType, device: Device) -> Geometry:
-    """Rows are an odd number of granules apart, so that they move 16 bytes at a time, and off each other's banks."""
     rows, cols = workspace.a.rows, workspace.a.cols
-    padded_cols = (ceil_div(cols * scalar.size, GRANULE) | 1) * GRANULE // scalar.size
-    padded = workspace._replace(a=workspace.a._replace(cols=padded_cols))
-    views = _laid_out(padded, scalar, lanes=1, padded_from=padded_cols + 1, team_size=_WARP)
-    team = _team(_WARP, device, lines=power_of_two(max(rows, cols - 1)))
-    return Geometry(1, "local", team._replace(holds_rows=1), views)
+    team = _team(TEAM, device, lines=power_of_two(max(rows, cols - 1)))
+    views = _laid_out(workspace, scalar, lanes=1, team_size=TEAM)
+    return Geometry(1, "local", team._replace(held_rows=ceil_div(rows, TEAM)), views, UNROLL)
 
 
 def geometry_for(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 
 from ...abi.conventions import MAX_PENDING_COPIES
@@ -42,6 +41,22 @@ define void @builtin.prefetch(i64 %address) alwaysinline {
 """ + keeping({kind: f'call void asm sideeffect "", "{letter}"({kind} %x)' for kind, letter in PTX_CONSTRAINTS.items()})
 
 
+def _reciprocal(suffix: str, kind: str) -> str:
+    """The hardware's estimate and Newton's steps. A division would be a call, after which shuffles are slower."""
+    letter, fma = PTX_CONSTRAINTS[kind], f"call {kind} @llvm.fma.{suffix}"
+    steps = 3 if kind == "double" else 1
+    text = f"""
+declare {kind} @llvm.fma.{suffix}({kind}, {kind}, {kind})
+define {kind} @builtin.reciprocal.{suffix}({kind} %x) alwaysinline {{
+    %negated = fneg {kind} %x
+    %r0 = call {kind} asm "rcp.approx.ftz.{suffix} $0, $1;", "={letter},{letter}"({kind} %x) nounwind readnone"""
+    for step in range(steps):
+        text += f"""
+    %error{step} = {fma}({kind} %negated, {kind} %r{step}, {kind} 1.0)
+    %r{step + 1} = {fma}({kind} %r{step}, {kind} %error{step}, {kind} %r{step})"""
+    return f"{text}\n    ret {kind} %r{steps}\n}}"
+
+
 def _sub_group_prelude(size: int) -> str:
     """A sub-group smaller than a warp is one of its segments."""
     return f"""
@@ -60,8 +75,8 @@ define i32 @builtin.shuffle(i32 %value, i32 %lane, i32 %slot) alwaysinline conve
 
 
 def _asynchronous_copy(size: int) -> str:
-    # Only 16-byte copies may skip L1.
-    instruction = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global [$0], [$1], {size}, $2;"
+    # Only 16-byte copies may skip L1. The rest of a line of L2 will be wanted by the next K block.
+    instruction = f"cp.async.{'cg' if size == 16 else 'ca'}.shared.global.L2::128B [$0], [$1], {size}, $2;"
     return f"""
 define void @builtin.copy.{size}(i8 addrspace(3)* %to, i8 addrspace(1)* %from, i1 %present) alwaysinline {{
     %bytes = select i1 %present, i32 {size}, i32 0
@@ -84,10 +99,6 @@ _FROM_SM_80 = (
 define i16 @builtin.to_bfloat16(float %x) alwaysinline {
     %result = call i16 asm "cvt.rn.bf16.f32 $0, $1;", "=h,f"(float %x) nounwind readnone
     ret i16 %result
-}
-define i32 @builtin.sub_group_max(i32 %x) alwaysinline convergent {
-    %result = call i32 asm sideeffect "redux.sync.max.s32 $0, $1, 0xffffffff;", "=r,r"(i32 %x) convergent
-    ret i32 %result
 }"""
     + "".join(map(_asynchronous_copy, COPY_SIZES))
     + _statement("commit_copies", "cp.async.commit_group;")
@@ -102,25 +113,31 @@ _machine = target_machine(TRIPLE, "sm_70", "+ptx70")
 def compile_kernel(spec: KernelSpec, architecture: str) -> bytes:
     level = int(architecture.removeprefix("sm_"))
     prelude = _PRELUDE + atomic_adds() + UNROLLED_REPEATS + _sub_group_prelude(spec.sub_group_size or 32)
+    prelude += _reciprocal("f32", "float") + _reciprocal("f64", "double")
     prelude += _FROM_SM_80 if level >= 80 else PLAIN_COPIES + TO_BFLOAT16
     lowering = TargetLowering(TRIPLE, str(_machine.target_data), "ptx_kernel", prelude, atoms_of(architecture))
     text = _machine.emit_assembly(optimise(link(spec, "thin", lowering), _machine, spec.unrolls_spans))
     has_wgmma = "wgmma." in text
-    version = "8.0" if has_wgmma else "7.8" if level >= 90 else "7.0"
+    version = "8.0" if has_wgmma else "7.8" if level >= 90 else "7.4" if level >= 80 else "7.0"
     header = f".version {version}\n.target {architecture}{'a' if has_wgmma else ''}\n"
     text = re.sub(r"\.version .*\n\.target .*\n", header, text, count=1)
-    limit = f".maxnreg {spec.max_registers}" if spec.max_registers else f".maxntid {spec.group_size}, 1, 1"
-    if os.environ.get("NOMAX") and not spec.max_registers and spec.group_size <= 256:
-        limit = ""
+    limit = _register_limit(spec)
     text = re.sub(r"(\.entry [^{]*)\{", rf"\1{limit}\n{{", text, count=1)
     alignment = SWIZZLE_LINES * SWIZZLE_WIDTH if has_wgmma else 16
     return (_with_dynamic_local_memory(text, alignment) if spec.local_size else text).encode()
+
+
+def _register_limit(spec: KernelSpec) -> str:
+    """Given a group's size, the driver's assembler takes all the registers that one group could have. Given nothing,
+    it aims at more resident groups, but only a small group is then sure to fit."""
+    if spec.max_registers:
+        return f".maxnreg {spec.max_registers}"
+    return "" if spec.saves_registers and spec.group_size <= 256 else f".maxntid {spec.group_size}, 1, 1"
 
 
 def _with_dynamic_local_memory(text: str, alignment: int) -> str:
     """An array of over 48 KiB must get its size at launch."""
     (name,) = re.findall(r"\.shared \.align 16 \.b8 ([\w$]+)\[\d+\];", text)
     text = re.sub(r"\.shared \.align 16 \.b8 [\w$]+\[\d+\];", "", text)
-    return text.replace(
-        ".address_size 64\n", f".address_size 64\n.extern .shared .align {alignment} .b8 {name}[];\n", 1
-    )
+    declaration = f".extern .shared .align {alignment} .b8 {name}[];"
+    return text.replace(".address_size 64\n", f".address_size 64\n{declaration}\n", 1)
