@@ -12,6 +12,7 @@ from torch.autograd.graph import increment_version
 
 from batchgemm_kernels.abi.scalars import CACHE_LINE
 
+from ..core.arithmetic import ceil_div
 from ..core.dtypes import Array, DType, HostArray, Shape
 from ..core.layout import TensorLayout, alignment
 from ..runtime import cuda, hip, hip_runtime
@@ -121,6 +122,15 @@ class TorchTensors(ArrayLibrary):
         like, wanted = peers[0], _torch_type(dtype)
         try:  # a keyword costs half a microsecond
             array = like.new_empty(shape) if wanted is like.dtype else like.new_empty(shape, dtype=wanted)
+        except torch.cuda.OutOfMemoryError:
+            raise MemoryError from None
+        return array, array.data_ptr()
+
+    def workspace(self, context: Context, size: int, peers: Sequence[Array]) -> tuple[object, int]:
+        """In an operand's type, since asking for another takes a microsecond."""
+        like = peers[0]
+        try:
+            array = like.new_empty(ceil_div(size, like.element_size()))
         except torch.cuda.OutOfMemoryError:
             raise MemoryError from None
         return array, array.data_ptr()

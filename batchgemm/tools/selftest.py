@@ -17,7 +17,7 @@ from batchgemm_kernels.abi.scalars import SCALAR_TYPES
 from ..call.exact_products import product_on, small_integers
 from ..core.device import Device
 from ..planning.gemm.mma_configs import untuned_configs
-from ..planning.gemm.wide_tile import wide_tiles_for
+from ..planning.gemm.wide_configs import wide_tiles_for
 from ..planning.options import Options, Pinned
 from ..runtime.context import Context
 

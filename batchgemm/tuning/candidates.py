@@ -8,17 +8,21 @@ from dataclasses import replace
 from typing import Any
 
 from batchgemm_kernels.abi.mma_table import MmaTile
+from batchgemm_kernels.abi.wide_tile_table import WideTile, transposed
 
 from ..core.device import Device
 from ..planning.gemm.choice import offered_atom
 from ..planning.gemm.dispatch import LaunchPlan
-from ..planning.gemm.mma_configs import exact_fit_config, nearest_presets, tuned_config, untuned_configs
+from ..planning.gemm.mma_configs import exact_fit_config, nearest_presets, untuned_configs
+from ..planning.gemm.mma_cutting import cut_configs
+from ..planning.gemm.nvidia import nvidia_config
 from ..planning.gemm.problem import Problem
 from ..planning.gemm.tuning_table import Choice
-from ..planning.gemm.wide_tile import wide_tiles_for
+from ..planning.gemm.wide_configs import cut_tiles
 from ..planning.options import Options, Pinned
 
-_NEAREST_PRESETS = 7
+_NEAREST_PRESETS = 5
+_NVIDIA_CUTS = 5
 # Splitting K is tried for a K at least this long, on fewer waves of tiles than this.
 _LONG_K = 256
 _FEW_WAVES = 8
@@ -59,8 +63,23 @@ def _tile_configs(problem: Problem, device: Device, base: Options) -> Iterator[M
     yield from list(distinct_presets)[:_NEAREST_PRESETS]
     if exact_fit := exact_fit_config(problem):
         yield exact_fit
-    default, _ = tuned_config(problem, atom, "auto", may_fit=True)
-    yield from _neighbours(default)
+    default, _ = nvidia_config(problem, device, base, atom)
+    if isinstance(default, MmaTile):
+        yield from _neighbours(default)
+    if atom and problem.k and problem.types.a.kind in "fc" and not atom.reduces_precision:
+        yield from cut_configs(problem.m, problem.n, problem.k, problem.types.a, device.local_memory_size)[
+            :_NVIDIA_CUTS
+        ]
+
+
+def _wide_tiles(problem: Problem, device: Device, base: Options, default: LaunchPlan) -> list[WideTile]:
+    """On an NVIDIA GPU they compete with plain FMA alone, and with the other kernel's configs."""
+    is_nvidia = device.target.startswith("sm_")
+    if base.tf32 or (is_nvidia and default.main.atom):
+        return []
+    row_major = problem.oriented()
+    tiles = cut_tiles(row_major, device)[: _NVIDIA_CUTS if is_nvidia else None]
+    return tiles if row_major is problem else list(map(transposed, tiles))
 
 
 def _dispatches(problem: Problem, device: Device, base: Options, default: LaunchPlan) -> Iterator[Options]:
@@ -83,6 +102,5 @@ def candidates(problem: Problem, device: Device, base: Options, default: LaunchP
         yield from _on_a_cpu(problem, device, base)
     else:
         yield from (Choice(base, Pinned(config=config)) for config in _tile_configs(problem, device, base))
-        if not device.target.startswith("sm_") and not base.tf32:
-            yield from (Choice(replace(base, tile=tile)) for tile in wide_tiles_for(device, problem.types.accumulator))
+        yield from (Choice(replace(base, tile=tile)) for tile in _wide_tiles(problem, device, base, default))
     yield from map(Choice, _dispatches(problem, device, base, default))

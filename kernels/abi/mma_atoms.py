@@ -85,10 +85,7 @@ def _bits(axis: str, extent: int) -> tuple[str, ...]:
 @cache
 def fma_atom(accumulator: ScalarType, m: int, n: int) -> MmaAtom:
     """Plain FMA as an atom, for when no instruction fits: m x n lanes with one element each."""
-    rows, cols = _bits("m", m), _bits("n", n)
-    import os
-
-    lanes = LaneLayout(cols[:1] + rows[:1] + cols[1:] + rows[1:] if os.environ.get("QUAD") else cols + rows, ())
+    lanes = LaneLayout(_bits("n", n) + _bits("m", m), ())
     return MmaAtom(
         family="fma",
         instruction="",

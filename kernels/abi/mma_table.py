@@ -93,6 +93,14 @@ UNTUNED = (
     MmaTile(MATRIX, (32, 32), (2, 2), stages=1),
 )
 
+# For 16-bit members of over 64 rows or columns on Hopper, each with its time for an element on an H100.
+WARPGROUP_TILES = {
+    MmaTile(MATRIX, (16, 128), (4, 1), depth=64, stages=3, warpgroups=True): 1.06,
+    MmaTile(MATRIX, (16, 128), (8, 1), depth=64, stages=3, registers=128, warpgroups=True): 1.0,
+    MmaTile(MATRIX, (16, 192), (12, 1), depth=64, stages=3, warpgroups=True): 1.05,
+    MmaTile(MATRIX, (16, 256), (8, 1), depth=64, stages=4, warpgroups=True): 0.95,
+}
+
 # The fastest config found for each m, n, k on an H100, on either of the engines where a type has both.
 # A problem takes the nearest, and other types take the table of the one whose registers they fill alike.
 PRESETS: dict[str, dict[tuple[int, int, int], MmaTile]] = {
@@ -279,6 +287,7 @@ PRESETS: dict[str, dict[tuple[int, int, int], MmaTile]] = {
         (64, 64, 64): MmaTile(MATRIX, (32, 16), (2, 2), depth=16),
         (100, 100, 100): MmaTile(MATRIX, (16, 56), (4, 1), depth=16, stages=3),
         (128, 128, 128): MmaTile(MATRIX, (32, 32), (2, 2), depth=8, stages=3),
+        (256, 256, 256): MmaTile(MATRIX, (32, 32), (2, 1), depth=8, stages=3),
         (16, 16, 1024): MmaTile(MATRIX, (16, 8), (1, 2), stages=3),
         (16, 128, 64): MmaTile(MATRIX, (16, 16), (1, 4)),
         (32, 32, 1024): MmaTile(MATRIX, (16, 8), (2, 4), stages=3),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from .scalars import GRANULE, ScalarType
 
@@ -104,18 +103,50 @@ def local_memory_size(tile: WideTile, scalar: ScalarType, slices: int = 1) -> in
     return max(staged, (slices - 1) * tile.members * tile.m * tile.n * scalar.size)
 
 
-class GroupLimits(NamedTuple):
-    """What a work-group may take of a device."""
-
-    registers: int  # 32-bit ones, for a work-item's sums, its fragments and the next K block
-    local_size: int  # bytes
-    banks: int  # of local memory, each 4 bytes wide
+def busy_registers(thread_m: int, thread_n: int, scalar: ScalarType) -> int:
+    """The 32-bit registers of a work-item's sums and fragments."""
+    return (thread_m * thread_n + thread_m + thread_n) * scalar.size // 4
 
 
-INTEL_LIMITS = GroupLimits(registers=96, local_size=32 << 10, banks=16)
-OTHER_LIMITS = GroupLimits(registers=200, local_size=48 << 10, banks=32)
+# A lane of an Intel GPU has 128 registers of 32 bits in its narrowest sub-groups: 8 lanes on Xe-HPG, and 16 on Xe-HPC
+# and Xe2. So many of them may hold sums, fragments and the next K block. Addresses need the others.
+MAX_REGISTERS = 96
+# A core has 128 KiB of local memory, and hands it out in powers of two. This leaves room for four groups.
+MAX_LOCAL_SIZE = 32 << 10
 
+# For specialised kernels. Each row is an upper bound, which the planner cuts to a member's size and fills with members.
+# A type takes the rows whose sums leave room in the registers.
 WIDE_TILES = (
+    WideTile(64, 64, 64, 8, 4),
+    WideTile(64, 32, 64, 8, 4),
+    WideTile(96, 64, 64, 6, 4),
+    WideTile(48, 64, 64, 6, 4),
+    WideTile(48, 32, 64, 6, 4),
+    WideTile(64, 64, 64, 4, 4),
+    WideTile(32, 32, 64, 4, 4),
+    WideTile(48, 64, 64, 6, 2),
+    WideTile(48, 32, 64, 6, 2),
+    WideTile(32, 64, 64, 4, 2),
+    WideTile(32, 32, 64, 4, 2),
+    # Panels
+    WideTile(64, 32, 64, 4, 4),
+    WideTile(128, 32, 64, 4, 4),
+    WideTile(64, 32, 64, 8, 2),
+    WideTile(16, 32, 64, 4, 2),
+    # A long K: small register tiles leave room for long lines of it.
+    WideTile(32, 32, 64, 2, 2),
+    WideTile(16, 32, 64, 2, 2),
+    # Tiny members
+    WideTile(8, 8, 64, 2, 2, members=4),
+    WideTile(4, 4, 64, 1, 1, members=4),
+    WideTile(4, 4, 64, 1, 1, members=16),
+    # Products of a matrix and a vector
+    WideTile(128, 1, 64, 1, 1),
+    WideTile(1, 128, 64, 1, 1),
+)
+
+# For run-time sizes, and for options that ask for a config as it stands.
+GENERIC_WIDE_TILES = (
     WideTile(64, 64),
     WideTile(128, 32),  # panels of width 32
     WideTile(32, 128),
@@ -123,5 +154,8 @@ WIDE_TILES = (
     WideTile(16, 128),
     WideTile(32, 32),
     WideTile(16, 16, thread_m=2, thread_n=2),
-    WideTile(8, 8, k=8, thread_m=2, thread_n=1),
+    WideTile(8, 8, k=8, thread_m=2, thread_n=1, members=4),
 )
+
+# For large float32 members on an NVIDIA GPU, whose lanes have twice the registers.
+LARGE_FLOAT32_TILE = WideTile(128, 64, 16, 16, 8)

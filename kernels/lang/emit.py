@@ -86,7 +86,9 @@ def call(builder: Builder, name: str, result: ir.Type, *arguments: Value, conver
     return builder.call(function, arguments)
 
 
-def overridable_call(builder: Builder, name: str, emit: Callable[..., Value], *arguments: Value) -> Value:
+def overridable_call(
+    builder: Builder, name: str, emit: Callable[..., Value], *arguments: Value, convergent: bool = False
+) -> Value:
     """Call a builtin whose body is `emit(builder, *arguments)`, unless the target's prelude has a better one.
 
     The result has the type of the first argument.
@@ -98,7 +100,7 @@ def overridable_call(builder: Builder, name: str, emit: Callable[..., Value], *a
         function.attributes.add("alwaysinline")
         body = ir.IRBuilder(function.append_basic_block())
         body.ret(emit(body, *function.args))
-    return builder.call(builder.module.globals[name], arguments)
+    return call(builder, name, arguments[0].type, *arguments, convergent=convergent)
 
 
 def constant(kind: ir.Type, *values: float) -> Value:

@@ -1,4 +1,4 @@
-"""Pivoting among rows that never move. Each lane of a team has a 32-bit key for each of its rows.
+"""Pivoting among rows that never move. Each of a sub-group's 32 lanes has a key for its row.
 
 A key holds the row's position in the permuted matrix, above the number that the row started with. All of this is
 emitted in 32 bits, since it takes more of a small LU's instructions than the arithmetic does.
@@ -6,23 +6,18 @@ emitted in 32 bits, since it takes more of a small LU's instructions than the ar
 
 from __future__ import annotations
 
-from functools import reduce
-
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ..abi.lapack_params import MAX_HELD_ROWS
 from ..abi.scalars import SCALAR_TYPES
-from ..lang import Params, Registers, Vector
-from ..lang.emit import Builder, Intrinsic, Value, intrinsic
+from ..lang import Vector
+from ..lang.emit import Builder, Intrinsic, Value, intrinsic, overridable_call
 from ..lang.groups import emit_lane_id, shuffled
-from ..lang.params import param_address
-from ..lang.types import I32, I64
+from ..lang.types import I32, I64, LaneNumber
 
 KEY = Vector(SCALAR_TYPES["int32"])
 _ROW_BITS = 8
 _LOWEST = I32(-(1 << 31))
-_MAX_HALVINGS = 5
 
 
 def _shifted(builder: Builder, position: Value) -> Value:
@@ -63,6 +58,11 @@ def is_below(key: Vector, position: types.Integer) -> Intrinsic:
 
 
 @intrinsic
+def is_same(key: Vector, other: Vector) -> Intrinsic:
+    return types.boolean, lambda builder, key, other: builder.icmp_signed("==", key, other)
+
+
+@intrinsic
 def after_swap(key: Vector, pivot: Vector, k: types.Integer) -> Intrinsic:
     """The key once the pivot's row has changed places with the row at position k."""
 
@@ -84,38 +84,25 @@ def _words(builder: Builder, size: Value, bits: int) -> list[Value]:
     return [builder.select(builder.fcmp_ordered("ord", size, size), word, I32(-1)) for word in words]
 
 
+def _emit_butterfly_max(builder: Builder, word: Value) -> Value:
+    for distance in 1, 2, 4, 8, 16:
+        other = shuffled(builder, word, builder.xor(emit_lane_id(builder), I64(distance)))
+        word = builder.select(builder.icmp_signed(">", other, word), other, word)
+    return word
+
+
 @intrinsic
-def pivot_key(team: Params, sizes: Registers, keys: Registers, k: types.Integer) -> Intrinsic:
-    """Of the team's first row, from position k on, that has the largest size."""
+def pivot_key(size: LaneNumber, key: Vector, k: types.Integer) -> Intrinsic:
+    """Of the sub-group's first row, from position k on, that has the largest size."""
 
-    def emit(builder: Builder, params: Value, size_array: Value, key_array: Value, k: Value) -> Value:
-        held_rows, halvings = (
-            builder.load(param_address(builder, team, params, name)) for name in ("held_rows", "log2_width")
-        )
+    def emit(builder: Builder, value: Value, key: Value, k: Value) -> Value:
+        def highest(leads: Value, word: Value) -> Value:
+            mine = builder.select(leads, word, _LOWEST)
+            return overridable_call(builder, "builtin.sub_group_max", _emit_butterfly_max, mine, convergent=True)
 
-        def higher(x: Value, y: Value) -> Value:
-            return builder.select(builder.icmp_signed(">", x, y), x, y)
-
-        def team_highest(leads: list[Value], words: list[Value]) -> Value:
-            mine = reduce(higher, [builder.select(*pair, _LOWEST) for pair in zip(leads, words, strict=True)])
-            highest = cgutils.alloca_once_value(builder, mine)
-            for halving in range(_MAX_HALVINGS):
-                with builder.if_then(builder.icmp_signed(">", halvings, I64(halving))):
-                    mine, other_lane = builder.load(highest), builder.xor(emit_lane_id(builder), I64(1 << halving))
-                    builder.store(higher(mine, shuffled(builder, mine, other_lane)), highest)
-            return builder.load(highest)
-
-        # Registers beyond the rows that are held repeat the first, and so fold away.
-        slots = [
-            builder.select(builder.icmp_signed(">", held_rows, I64(r)), I64(r), I64(0)) for r in range(MAX_HELD_ROWS)
-        ]
-        my_keys = [builder.load(builder.gep(key_array, [slot])) for slot in slots]
-        my_sizes = [builder.load(builder.gep(size_array, [slot])) for slot in slots]
-        leads = [builder.icmp_signed(">=", key, _shifted(builder, k)) for key in my_keys]
-        for words in zip(*(_words(builder, size, 8 * sizes.item.scalar.size) for size in my_sizes), strict=True):
-            highest = team_highest(leads, list(words))
-            pairs = zip(leads, words, strict=True)
-            leads = [builder.and_(lead, builder.icmp_signed("==", word, highest)) for lead, word in pairs]
-        return builder.not_(team_highest(leads, [builder.not_(key) for key in my_keys]))
+        leads = builder.icmp_signed(">=", key, _shifted(builder, k))
+        for word in _words(builder, value, 8 * size.scalar.size):
+            leads = builder.and_(leads, builder.icmp_signed("==", word, highest(leads, word)))
+        return builder.not_(highest(leads, builder.not_(key)))
 
     return KEY, emit

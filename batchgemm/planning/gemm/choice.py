@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 from batchgemm_kernels.abi.architectures import ARCHITECTURES
 from batchgemm_kernels.abi.mma_atoms import MmaAtom, atoms_of
 from batchgemm_kernels.abi.mma_table import GENERIC, MmaTile
+from batchgemm_kernels.abi.wide_tile_table import WideTile
 
 from ...core.arithmetic import power_of_two
 from ...core.device import Device
@@ -15,13 +16,13 @@ from .cpu_kernels import cpu_launch
 from .descriptor import GemmDescriptor
 from .launch import GemmLaunch
 from .long_sums import carry_interval
-from .mma_configs import exact_fit_config, ragged_config, tuned_config, untuned_config
+from .mma_configs import MIN_MATRIX_SIDE, exact_fit_config, ragged_config, untuned_config
 from .mma_generic import generic_launch
 from .mma_tile import atom_k, matrix_atom, mma_tile_launch
+from .nvidia import nvidia_config, uses_matrix_engine
 from .problem import Problem
-from .wide_tile import check_tile, wide_tile_launch
-
-_MIN_MATRIX_SIDE = 9  # A smaller member would leave most of an instruction's 16 x 16 to padding.
+from .wide_configs import check_tile, wide_config
+from .wide_tile import wide_tile_launch
 
 
 def check_options(descriptor: GemmDescriptor, problem: Problem) -> None:
@@ -86,26 +87,28 @@ def _work_group_launch(
     problem: Problem, device: Device, options: Options, specialise: bool, atom: MmaAtom | None, pinned: MmaTile | None
 ) -> GemmLaunch:
     """A launch of one of the GPU kernels. The cache keeps it for every batch count of the shape."""
-    if wants_wide_tile(options):
-        return wide_tile_launch(problem, device, options, specialise)
     row_major = problem.oriented()
-    if _vendor(device, options) == "nvidia" and not specialise:
-        # The generic kernel takes the specialised kernel's atom, so that both give the same bits.
-        config = pinned
-        if config is None and atom is not None and options.engine != "fpu":
-            config, _ = tuned_config(row_major, atom, options.engine, may_fit=options.work_group == "auto")
-        if launch := generic_launch(row_major, device, options, atom if config and config.uses_matrix_engine else None):
-            return launch
-    config, reason = (
-        (pinned, "tuned on this kind of device") if pinned else _mma_config(row_major, device, options, atom)
-    )
-    if config is None:
-        return wide_tile_launch(problem, device, options, specialise)
-    return mma_tile_launch(row_major, device, options, specialise, atom, config, reason)
+    config, reason = None, ""
+    if not wants_wide_tile(options):
+        if _vendor(device, options) == "nvidia" and not specialise:
+            # The generic kernel takes the specialised kernel's atom, so that both give the same bits.
+            on_matrix = pinned.uses_matrix_engine if pinned else uses_matrix_engine(row_major, atom, options)
+            if launch := generic_launch(row_major, device, options, atom if on_matrix else None):
+                return launch
+        config, reason = (
+            (pinned, "tuned on this kind of device") if pinned else _config(row_major, device, options, atom)
+        )
+    if isinstance(config, MmaTile):
+        return mma_tile_launch(row_major, device, options, specialise, atom, config, reason)
+    if config is not None and specialise:
+        return wide_tile_launch(row_major, device, options, specialise, config, reason)
+    return wide_tile_launch(problem, device, options, specialise, *wide_config(problem, device, options, specialise))
 
 
-def _mma_config(problem: Problem, device: Device, options: Options, atom: MmaAtom | None) -> tuple[MmaTile | None, str]:
-    """A tile config of the Mma-tile kernel and the reason for it, or None where the WideTile kernel serves."""
+def _config(
+    problem: Problem, device: Device, options: Options, atom: MmaAtom | None
+) -> tuple[MmaTile | WideTile | None, str]:
+    """A tile config and the reason for it, or None where the WideTile kernel serves with its own choice."""
     if _is_plain_cpu(device, options, atom):
         return None, ""
     vendor = _vendor(device, options)
@@ -113,12 +116,12 @@ def _mma_config(problem: Problem, device: Device, options: Options, atom: MmaAto
     if vendor == "nvidia":
         if problem.features.is_ragged:
             return ragged_config(problem, atom, engine), "a tile config for mixed sizes"
-        return tuned_config(problem, atom, engine, may_fit=options.work_group == "auto")
+        return nvidia_config(problem, device, options, atom)
     if atom is None or engine == "fpu":
         return None, ""
     if problem.features.is_ragged:
         return GENERIC[-1], "a tile config for mixed sizes"
-    if engine == "matrix" or min(problem.m, problem.n) >= _MIN_MATRIX_SIDE:
+    if engine == "matrix" or min(problem.m, problem.n) >= MIN_MATRIX_SIDE:
         return untuned_config(problem, atom), "the tile config that wastes least here"
     if vendor == "amd":
         return exact_fit_config(problem), "cut to the member's size"

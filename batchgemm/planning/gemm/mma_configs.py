@@ -13,10 +13,12 @@ from typing import NamedTuple
 from batchgemm_kernels.abi.mma_atoms import MmaAtom
 from batchgemm_kernels.abi.mma_table import GENERIC, PRESETS, RAGGED, UNTUNED, MmaTile
 from batchgemm_kernels.abi.scalars import ScalarType
+from batchgemm_kernels.abi.wide_tile_table import WideTile
 
 from ...core.arithmetic import ceil_div, power_of_two
 from .problem import Problem
 
+MIN_MATRIX_SIDE = 9  # A smaller member would leave most of an instruction's 16 x 16 to padding.
 # What the fastest configs for small members have in common.
 _GROUP_SIZE = 128
 _MAX_SUM_BYTES_PER_LANE = 192
@@ -43,10 +45,16 @@ def tuned_config(problem: Problem, atom: MmaAtom | None, engine: str, may_fit: b
     size, preset = _nearest(_preset_filter(problem, atom, engine), problem.m, problem.n, max(problem.k, 1))
     if size == (problem.m, problem.n, problem.k):
         return preset, f"the fastest tile config at {size}"
-    fits = problem.m <= preset.m and problem.n <= preset.n and _waste(preset, problem.m, problem.n) <= 1.2
+    fits = problem.m <= preset.m and problem.n <= preset.n and waste(preset, problem.m, problem.n) <= 1.2
     if may_fit and engine != "matrix" and not fits and (exact_fit := exact_fit_config(problem)):
         return exact_fit, "cut to the member's size"
     return preset, f"the fastest tile config at {size}, the nearest measured size"
+
+
+def is_preset(problem: Problem, atom: MmaAtom | None, engine: str) -> bool:
+    """Whether a config was measured at this very size."""
+    size = problem.m, problem.n, problem.k
+    return _nearest(_preset_filter(problem, atom, engine), *size)[0] == size
 
 
 def ragged_config(problem: Problem, atom: MmaAtom | None, engine: str) -> MmaTile:
@@ -106,7 +114,7 @@ def untuned_config(problem: Problem, atom: MmaAtom) -> MmaTile:
 
     def cost(config: MmaTile) -> float:
         per_element = 1 + 16 / config.m + 16 / config.n + 4 / config.team[0] + 4 / config.team[1]
-        return _waste(config, problem.m, problem.n) * per_element
+        return waste(config, problem.m, problem.n) * per_element
 
     return min(untuned_configs(atom, problem.types.accumulator), key=cost)
 
@@ -117,7 +125,7 @@ def resized(config: MmaTile, problem: Problem, work_group: str) -> MmaTile:
         teams = config.teams[0] * config.teams[1]
         grids = [(teams_m, teams // teams_m) for teams_m in range(1, teams + 1) if teams % teams_m == 0]
         shapes = (replace(config, teams=grid) for grid in grids)
-        return min(shapes, key=lambda shape: (_waste(shape, problem.m, problem.n), shape.m + shape.n))
+        return min(shapes, key=lambda shape: (waste(shape, problem.m, problem.n), shape.m + shape.n))
     if work_group == "shrinkable":
         teams_m = min(config.teams[0], ceil_div(problem.m, config.team[0]))
         teams_n = min(config.teams[1], ceil_div(problem.n, config.team[1]))
@@ -130,7 +138,7 @@ def nearest_presets(problem: Problem, atom: MmaAtom | None, engine: str) -> list
     return list(_nearest_first(_preset_filter(problem, atom, engine), problem.m, problem.n, max(problem.k, 1)))
 
 
-def _waste(config: MmaTile, m: int, n: int) -> float:
+def waste(config: MmaTile | WideTile, m: int, n: int) -> float:
     """The area of the tiles that cover a member, over the member's."""
     return (m + -m % config.m) * (n + -n % config.n) / (m * n)
 
@@ -176,7 +184,7 @@ def _nearest_first(allowed: PresetFilter, m: int, n: int, k: int) -> Iterator[Pr
             yield presets[index]
         else:
             _, config = presets[index]
-            heapq.heappush(heap, (distance + padding_cost * math.log2(_waste(config, m, n)), index, True))
+            heapq.heappush(heap, (distance + padding_cost * math.log2(waste(config, m, n)), index, True))
 
 
 @lru_cache(1024)

@@ -20,8 +20,6 @@ from ...core.arithmetic import ceil_div, round_up
 from .banks import WARP, Position, padded_pitches, warp_access
 from .problem import Problem
 
-NARROW = ""
-
 
 def resolve_config(problem: Problem, config: MmaTile, atom: MmaAtom, specialise: bool) -> ResolvedConfig:
     granule = GRANULE // min(problem.types.a.size, problem.types.b.size)  # in elements
@@ -94,10 +92,10 @@ def _operand_tile(problem: Problem, axis: str, config: MmaTile, tiling: Tiling, 
         width = GRANULE // size
     elif packing > 1:
         width = packing
+    elif atom.family == "mma" and size == 8:  # Neighbours would go to different instructions, and so be moved again.
+        width = 1
     else:
         width = math.gcd(GRANULE // size, tiling.run_along_k(axis) if along_k else side.per_lane)
-        if axis in NARROW:
-            width = 1
 
     if config.warpgroups:
         chunk = _copyable(layout.max_chunk(size, flat=False), size)

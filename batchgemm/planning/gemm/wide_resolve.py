@@ -11,7 +11,7 @@ from typing import NamedTuple
 from batchgemm_kernels.abi.gemm_params import Edges
 from batchgemm_kernels.abi.scalars import GRANULE, ScalarType
 from batchgemm_kernels.abi.wide_tile_params import MAX_HELD, Grid, Side, StagedTile, Staging, WideTileConfig, Writing
-from batchgemm_kernels.abi.wide_tile_table import GroupLimits, WideTile, band
+from batchgemm_kernels.abi.wide_tile_table import MAX_LOCAL_SIZE, WideTile, band, busy_registers
 
 from ...core.arithmetic import ceil_div, round_up
 from .banks import access_cycles
@@ -22,10 +22,15 @@ _WORD = 4  # bytes in a register, and in a bank
 _GENERIC_HELD_WORDS = 8  # Each element of the generic kernel needs an address of its own too.
 _MIN_HELD_WORDS = 16
 _HELD_WORDS_OF_C = 16
-_SIMULATED_ITEMS = 64
+_SIMULATED_ITEMS = 32
 _MIN_DIRECT_ROW = 64  # bytes. Shorter rows of out are gathered in local memory first.
-QUADS = 2
 Reads = tuple[tuple[int, int, int], ...]  # a member, a row or column, and a k for each work-item
+
+
+class DeviceLimits(NamedTuple):
+    registers: int  # 32-bit ones, for a work-item's sums, its fragments and the next K block
+    banks: int  # of local memory, each 4 bytes wide
+    local_size: int
 
 
 class ResolvedWideTile(NamedTuple):
@@ -34,7 +39,7 @@ class ResolvedWideTile(NamedTuple):
 
 
 def resolve_wide_tile(
-    problem: Problem, tile: WideTile, slices: int, limits: GroupLimits, specialise: bool, may_prefetch: bool
+    problem: Problem, tile: WideTile, slices: int, limits: DeviceLimits, specialise: bool, may_prefetch: bool
 ) -> ResolvedWideTile:
     scalar = problem.types.accumulator
     size, group_size = scalar.size, tile.group_size * slices
@@ -51,21 +56,24 @@ def resolve_wide_tile(
     b = _staging(problem, transposed, problem.types.b.size, problem.n, n, tile.members, kc, group_size, knows_layout)
     if knows_layout:
         rows, cols = _first_reads(m, n)
-        a = _padded(a, m, rows, kc, size, limits.banks, may_skew=slices == 1)
-        b = _padded(b, n, cols, kc, size, limits.banks, may_skew=slices == 1)
+        padded_a = _padded(a, m, rows, kc, size, limits.banks, may_skew=slices == 1)
+        padded_b = _padded(b, n, cols, kc, size, limits.banks, may_skew=slices == 1)
+        if _staged_size(padded_a, kc, size) + _staged_size(padded_b, kc, size) <= limits.local_size:
+            a, b = padded_a, padded_b
     b_start = _staged_size(a, kc, size)
     b = b._replace(tile=b.tile._replace(start=b_start))
     staged_size = b_start + _staged_size(b, kc, size)
 
     has_one_block = specialise and problem.k <= kc and not problem.terms
-    busy_words = 0 if has_one_block else (m.each * n.each + m.each + n.each) * size // _WORD
+    busy_words = 0 if has_one_block else busy_registers(m.each, n.each, scalar)
     room = max(limits.registers - busy_words, _MIN_HELD_WORDS) if knows_layout else 2 * _GENERIC_HELD_WORDS
     held = [staging.held_turns * staging.chunk for staging in (a, b)]
     batches = max(ceil_div(sum(held) * size // _WORD, room), ceil_div(max(held), MAX_HELD))
     a, b = (staging._replace(held_turns=ceil_div(staging.held_turns, batches)) for staging in (a, b))
     prefetches = may_prefetch and knows_layout and batches == 1 and not has_one_block
 
-    out = _writing(problem, tile, n.band, group_size, knows_layout, limits.local_size if slices == 1 else 0)
+    flat_room = min(limits.local_size, MAX_LOCAL_SIZE) if slices == 1 else 0
+    out = _writing(problem, tile, n.band, group_size, knows_layout, flat_room)
     sums_size = tile.members * (problem.m * problem.n if out.flat else (slices - 1) * tile.m * tile.n) * size
     config = WideTileConfig(
         group_size=group_size,
@@ -85,7 +93,7 @@ def resolve_wide_tile(
 
 
 def _side(extent: int, each: int, scalar: ScalarType) -> Side:
-    return Side(extent // each, each, band(each, scalar), pair=math.gcd(extent // each, QUADS))
+    return Side(extent // each, each, band(each, scalar), pair=math.gcd(extent // each, 2))
 
 
 @lru_cache(256)

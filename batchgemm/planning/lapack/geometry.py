@@ -19,9 +19,11 @@ _UNROLLED_RESIDENT_ITEMS = 280
 _MAX_IN_REGISTERS = 512  # bytes of a member that one work-item keeps there
 _MAX_TEAM_SIZE = 256
 _WARP = 32
-TEAM = 16
-UNROLL = False
-SAVE = True
+import os
+
+TEAM = int(os.environ.get("TEAM", 3))
+UNROLL = True
+SAVE = int(os.environ.get("SAVE", 96))
 _MIN_HELD_ROWS = 17
 _MAX_HELD_SIZE = 528  # bytes of a row
 
@@ -144,9 +146,15 @@ def _holds_rows(kernel: LapackKernel, task: Task, shape: WorkspaceShape, scalar:
 
 def _with_held_rows(workspace: WorkspaceSpec, scalar: ScalarType, device: Device) -> Geometry:
     rows, cols = workspace.a.rows, workspace.a.cols
-    team = _team(TEAM, device, lines=power_of_two(max(rows, cols - 1)))
-    views = _laid_out(workspace, scalar, lanes=1, team_size=TEAM)
-    return Geometry(1, "local", team._replace(held_rows=ceil_div(rows, TEAM)), views, UNROLL)
+    team = _team(32, device, lines=power_of_two(max(rows, cols - 1)))
+    if TEAM & 4:
+        return Geometry(
+            1, "local", team._replace(held_rows=TEAM), _laid_out(workspace, scalar, lanes=1, team_size=32), UNROLL
+        )
+    padded_cols = (ceil_div(cols * scalar.size, 16) | 1) * 16 // scalar.size
+    padded = workspace._replace(a=workspace.a._replace(cols=padded_cols))
+    views = _laid_out(padded, scalar, lanes=1, padded_from=padded_cols + 1, team_size=_WARP)
+    return Geometry(1, "local", team._replace(held_rows=TEAM), views, UNROLL)
 
 
 def geometry_for(

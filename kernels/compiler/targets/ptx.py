@@ -99,6 +99,10 @@ _FROM_SM_80 = (
 define i16 @builtin.to_bfloat16(float %x) alwaysinline {
     %result = call i16 asm "cvt.rn.bf16.f32 $0, $1;", "=h,f"(float %x) nounwind readnone
     ret i16 %result
+}
+define i32 @builtin.sub_group_max(i32 %x) alwaysinline convergent {
+    %result = call i32 asm sideeffect "redux.sync.max.s32 $0, $1, 0xffffffff;", "=r,r"(i32 %x) convergent
+    ret i32 %result
 }"""
     + "".join(map(_asynchronous_copy, COPY_SIZES))
     + _statement("commit_copies", "cp.async.commit_group;")
