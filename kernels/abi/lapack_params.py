@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 PANEL = 4  # columns that are eliminated together, so that the rest of a matrix is read a quarter as often
 MAX_TOGETHER = 4  # the largest `Team.together`
-MAX_HELD_ROWS, MAX_HELD_COLUMNS = 4, 40  # that a work-item keeps in registers
+MAX_HELD_COLUMNS = 36  # of a row that a work-item keeps in registers
 SUM_BLOCK = 16  # terms of a compensated sum that are added plainly
 ALL = 1 << 30  # diagonals: the band that is a whole matrix
 
@@ -69,7 +69,7 @@ class Team(NamedTuple):
     cols: int = 1  # and columns
     together: int = 1  # lines that it reflects or rotates together
     compensates: int = 0  # whether lines are so long that sums along them need it
-    held_rows: int = 0  # If set, a specialised LU keeps so many rows in the registers of each work-item.
+    holds_rows: int = 0  # whether a specialised LU keeps a row in the registers of each work-item
 
 
 class Task(NamedTuple):

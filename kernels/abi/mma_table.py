@@ -52,9 +52,15 @@ class MmaTile:
             raise ValueError(f"{self} has a shape that wgmma cannot take")
 
     def _suits_warpgroups(self) -> bool:
-        has_whole_panels = self.team in ((16, 64), (16, 128), (16, 192), (16, 256)) and self.depth % 64 == 0
+        rows, cols = self.team
+        has_shape = rows == 16 and cols % 8 == 0 and cols <= 256 and self.depth % 64 == 0
         is_one_product = self.uses_matrix_engine and self.members == self.slices == 1
-        return self.warpgroups is True and has_whole_panels and is_one_product and self.teams[0] % 4 == 0
+        return (
+            self.warpgroups is True
+            and has_shape
+            and is_one_product
+            and self.teams in ((4, 1), (8, 1), (12, 1), (16, 1))
+        )
 
     @property
     def uses_matrix_engine(self) -> bool:

@@ -68,7 +68,7 @@ def _team_product(types: Types, resolved: ResolvedConfig, features: Features) ->
     teams_m, teams_n = config.teams
     team_m, team_n = config.team
     members, is_sliced = config.members, config.slices > 1
-    wave, by_warpgroups = atom.wave, config.warpgroups
+    wave = atom.wave
     step = tiling.k
     steps = config.depth // step // config.slices
     sync = features.sync
@@ -96,9 +96,6 @@ def _team_product(types: Types, resolved: ResolvedConfig, features: Features) ->
     def my_place() -> tuple[int, int, int, int, int]:
         """The work-item's slice of each K block, its member, its team's first row and column, and its lane."""
         team, lane = div_mod(local_id(), wave)
-        if by_warpgroups:  # A warpgroup's four teams lie below each other.
-            team_col, team_row = div_mod(team, teams_m)
-            return 0, 0, team_row * team_m, team_col * team_n, lane
         rest, team_col = div_mod(team, teams_n)
         member, team_row = div_mod(rest, teams_m)
         k_slice, member = div_mod(member, members) if is_sliced else (0, member)
@@ -125,14 +122,13 @@ def _team_product(types: Types, resolved: ResolvedConfig, features: Features) ->
         store_sums(corner, sums, lane, rows - i, cols - j)
 
     clear = layer.accumulator_clearer(tiling, parts)
-    if not by_warpgroups:
+    if not config.warpgroups:
         return clear, multiply, _has_finished, store_accumulators
     start, finish = warpgroup.warpgroup_product(resolved)
 
     @device
     def start_multiplying(args: Params, sums: Registers, sa: Pointer, sb: Pointer) -> None:
-        _, _, i, j, _ = my_place()
-        start(sums, sa, sb, div_mod(i, WARPGROUP_ROWS)[0], div_mod(j, team_n)[0])
+        start(sums, sa, sb, div_mod(my_place()[2], WARPGROUP_ROWS)[0])
 
     return clear, start_multiplying, finish, store_accumulators
 

@@ -107,12 +107,12 @@ def pivot_divisor(pivot: LaneNumber) -> tuple[LaneNumber, LaneNumber]:
 
 
 @device
-def multiplier_of(element: LaneNumber, scaled_pivot: LaneNumber, scale: LaneNumber, inverse: LaneNumber) -> LaneNumber:
-    """element / pivot, given the pivot's `divisor`."""
+def multiplier_of(element: LaneNumber, pivot: LaneNumber, scale: LaneNumber, inverse: LaneNumber) -> LaneNumber:
+    """element / pivot, given the `pivot_divisor`."""
     x = element * scale
     multiplier = x * inverse
     # One correction makes the multiplier of a repeated row exactly 1, so that it is found singular.
-    return plus_product(multiplier, minus_product(x, multiplier, scaled_pivot), inverse)
+    return plus_product(multiplier, minus_product(x, multiplier, pivot * scale), inverse)
 
 
 @device
@@ -129,7 +129,7 @@ def _eliminate_column(
     for i in team_range(team, q + 1, rows):
         for p in unrolled(PANEL):
             row[p] = panel[i, p] if q <= p < depth else like
-        panel[i, q] = multiplier = multiplier_of(row[q], pivot * scale, scale, inverse)
+        panel[i, q] = multiplier = multiplier_of(row[q], pivot, scale, inverse)
         for p in unrolled(PANEL):
             if q < p < depth:
                 panel[i, p] = x = minus_product(row[p], multiplier, pivot_row[p])

@@ -136,7 +136,7 @@ def solve_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[
         if task.method == CHOLESKY and task.factors:
             info = factor_cholesky(team, a, n)
         if is_eliminated:
-            if team.held_rows:
+            if team.holds_rows:
                 info = factor_held(team, a, pivots, m, n + cols)
             else:
                 info = factor_lu(team, a, pivots, m, n + cols)

@@ -60,10 +60,7 @@ def show_to_warpgroups() -> Intrinsic:
 
 
 def warpgroup_product(resolved: ResolvedConfig) -> tuple[Any, Any]:
-    """The intrinsics `start(sums, sa, sb, down, across)` over one staged K block, and `finish(sums)`.
-
-    `down` and `across` are the warpgroup's place in the tile, counted in warpgroups.
-    """
+    """The intrinsics `start(sums, sa, sb, warpgroup)` over one staged K block, and `finish(sums)`."""
     tiling, a, b = resolved.tiling, resolved.a, resolved.b
     atom, count = tiling.atom, tiling.accumulator_registers
     size = atom.operand.size
@@ -79,12 +76,10 @@ def warpgroup_product(resolved: ResolvedConfig) -> tuple[Any, Any]:
     text = " ".join(["wgmma.fence.sync.aligned;", *products, "wgmma.commit_group.sync.aligned;"])
 
     @intrinsic
-    def start(sums: Registers, sa: Pointer, sb: Pointer, down: types.Integer, across: types.Integer) -> Intrinsic:
-        def emit(builder: Builder, array: Value, sa: Value, sb: Value, down: Value, across: Value) -> None:
-            corners = [
-                (tile, builder.gep(first, [builder.mul(index, I64(_offset(tile, size, extent, 0)))]))
-                for tile, first, index, extent in ((a, sa, down, WARPGROUP_ROWS), (b, sb, across, tiling.n))
-            ]
+    def start(sums: Registers, sa: Pointer, sb: Pointer, warpgroup: types.Integer) -> Intrinsic:
+        def emit(builder: Builder, array: Value, sa: Value, sb: Value, warpgroup: Value) -> None:
+            my_rows = builder.gep(sa, [builder.mul(warpgroup, I64(_offset(a, size, WARPGROUP_ROWS, 0)))])
+            corners = (a, my_rows), (b, sb)
             descriptors = [
                 _descriptor(builder, tile, at, _offset(tile, size, 0, k)) for k in steps for tile, at in corners
             ]

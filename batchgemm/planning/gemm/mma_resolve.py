@@ -109,7 +109,7 @@ def _operand_tile(problem: Problem, axis: str, config: MmaTile, tiling: Tiling, 
             width=1,
             flat=False,
             along_k=along_k,
-            size=lines * length * size,
+            size=lines * round_up(length * size, SWIZZLE_WIDTH),
             ends_in_chunk=cols % chunk > 0,
             swizzled=True,
         )

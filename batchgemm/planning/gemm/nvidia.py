@@ -8,7 +8,7 @@ from batchgemm_kernels.abi.wide_tile_table import LARGE_FLOAT32_TILE, WideTile
 
 from ...core.device import Device
 from ..options import Options, k_slices
-from .mma_configs import MIN_MATRIX_SIDE, is_preset, tuned_config, waste
+from .mma_configs import MIN_MATRIX_SIDE, exact_fit_config, is_preset, tuned_config, waste
 from .mma_cutting import cut_configs
 from .mma_tile import local_memory_limit, may_use_warpgroups
 from .problem import Problem
@@ -28,6 +28,9 @@ def _is_cut(problem: Problem, atom: MmaAtom | None, options: Options, nearest: M
         return False
     if types.a.real.size == 8 and atom is None:  # These types' presets are for the matrix engine.
         return True
+    # An FMA config that is cut to a small member is as fast as memory, until the engine's tiles are full enough.
+    if nearest == exact_fit_config(problem) and (atom is None or min(sizes) <= 16):
+        return False
     is_covered = min(sizes) >= _MIN_LARGE and waste(nearest, problem.m, problem.n) <= _MAX_WASTE
     return not (is_covered or is_preset(problem, atom, options.engine))
 

@@ -16,6 +16,7 @@ from batchgemm_kernels.abi.wide_tile_table import (
     MAX_REGISTERS,
     WIDE_TILES,
     WideTile,
+    band,
     busy_registers,
     local_memory_size,
     serves,
@@ -31,6 +32,7 @@ from .problem import Problem
 
 _MIN_HELD_REGISTERS = 16  # that a row must leave for the next K block
 _KEPT_CUTS = 12  # for the tuner
+_SECTOR = 32  # bytes, which a cache fetches together
 _LINE_SIZES = (64, 128, 256)  # bytes of K in a K block
 
 
@@ -167,7 +169,7 @@ def _cuts(row: WideTile, m: int, n: int, k: int, scalar: ScalarType, carries: bo
     for line in _LINE_SIZES:
         if (length := min(line // size, row.k)) < k:
             # A K block must end at each carry.
-            lengths |= {length} if carries else {length, round_up(_balanced(k, length), GRANULE // size)}
+            lengths |= {length} if carries else {length, round_up(_balanced(k, length), _SECTOR // size)}
     for lanes_m, lanes_n in (fewest_m, fewest_n), paired:
         lanes, tile_m, tile_n = lanes_m * lanes_n, lanes_m * thread_m, lanes_n * thread_n
         for kc in sorted(lengths):
@@ -190,19 +192,24 @@ def _cycles(cut: _Cut, m: int, n: int, k: int, scalar: ScalarType) -> float:
     warps = count_m * count_n * ceil_div(lanes_m * lanes_n * members, WARP) / members
     staged_words = (tile_m + tile_n) * kc * words  # of a member's K block
 
-    staging = k_blocks * (count_m * count_n * staged_words / WARP + 36 * warps)
+    staging = k_blocks * (3 * count_m * count_n * staged_words / WARP + 15 * warps)
     arithmetic = warps * k_blocks * kc * thread_m * thread_n * words * scalar.parts / 4
     # A read costs half as much where pairs of neighbours share it.
-    read = sum(
-        each * (1 if lanes == 1 or lanes % 2 == 0 else 2) for each, lanes in ((thread_m, lanes_n), (thread_n, lanes_m))
+    read_m, read_n = (
+        each * (1 if lanes == 1 else 1 + lanes % 2) for each, lanes in ((thread_m, lanes_n), (thread_n, lanes_m))
     )
-    reading = 0.6 * warps * k_blocks * kc * read * words
-    read_again = k * (m * (count_n - 1) + n * (count_m - 1))
-    memory = (m * k + n * k + m * n + 0.09 * read_again) * scalar.size / 13
-    if k_blocks > 1:  # Short stretches of long lines waste the memory's bandwidth.
-        memory *= 1 + min(k_blocks / 32, 1) * 75 / (kc * scalar.size)
+    reading = 0.44 * warps * k_blocks * kc * (read_m + read_n) * words
+
+    moved = m * k + n * k + m * n + 0.025 * k * (m * (count_n - 1) + n * (count_m - 1))
+    if count_m * count_n > 1:  # A band that is wider than the rows' alignment is written in scattered pieces.
+        width = band(thread_n, scalar)
+        moved += 0.7 * m * n * (width // math.gcd(width, n) - 1)
+    memory = moved * scalar.size / 13
+    if k_blocks > 1:  # Short stretches of lines waste the memory's bandwidth, and more so if the lines are long.
+        memory *= 1 + (15 + 60 * min(k_blocks / 32, 1)) / (kc * scalar.size)
+
     starting = 180 * count_m * count_n / members
     overlapped = ((arithmetic + staging) ** 3 + (reading + staging) ** 3 + memory**3 + starting**3) ** (1 / 3)
     # What a group takes of the registers and of local memory leaves fewer others to overlap with.
     registers = busy_registers(thread_m, thread_n, scalar) + staged_words / (lanes_m * lanes_n)
-    return float(overlapped * (1 + registers / 270 + members * staged_words * 4 / (64 << 10)))
+    return float(overlapped * (1 + registers / 260 + members * staged_words * 4 / 150_000))

@@ -6,7 +6,7 @@ import math
 from typing import NamedTuple
 
 from batchgemm_kernels.abi.lapack_params import LU, MAX_HELD_COLUMNS, Task, Team, WorkspaceView, WorkspaceViews
-from batchgemm_kernels.abi.scalars import CACHE_LINE, ScalarType
+from batchgemm_kernels.abi.scalars import CACHE_LINE, GRANULE, ScalarType
 from batchgemm_kernels.abi.workspace_pool import WORKSPACE_SIZE
 
 from ...core.arithmetic import ceil_div, power_of_two
@@ -19,13 +19,8 @@ _UNROLLED_RESIDENT_ITEMS = 280
 _MAX_IN_REGISTERS = 512  # bytes of a member that one work-item keeps there
 _MAX_TEAM_SIZE = 256
 _WARP = 32
-import os
-
-TEAM = int(os.environ.get("TEAM", 3))
-UNROLL = True
-SAVE = int(os.environ.get("SAVE", 96))
-_MIN_HELD_ROWS = 17
-_MAX_HELD_SIZE = 528  # bytes of a row
+_MAX_SKEW = MAX_HELD_COLUMNS - _WARP  # between the rows and the columns of a member whose rows are held in registers
+_REGISTER_STEPS = (56, 64, 72, 80, 96, 128, 168, 255)  # the most registers that allow each number of resident warps
 
 
 class WorkspaceShape(NamedTuple):
@@ -51,6 +46,7 @@ class Geometry(NamedTuple):
     team: Team
     workspace_views: WorkspaceViews
     unrolls: bool = False
+    max_registers: int = 0  # of its specialised kernel
 
     @property
     def group_size(self) -> int:
@@ -136,25 +132,24 @@ def _on_a_gpu(kernel: LapackKernel, workspace: WorkspaceSpec, scalar: ScalarType
 
 
 def _holds_rows(kernel: LapackKernel, task: Task, shape: WorkspaceShape, scalar: ScalarType, device: Device) -> bool:
-    """Other vendors' lanes have too few registers, or nobody has timed it there."""
+    """A smaller member leaves too many lanes idle. Intel's lanes lack the registers, and AMD's are not timed."""
     is_lu = kernel is SOLVE and task.method == LU and task.factors
-    # `factor_lu` updates a wide member transposed, which rounds complex products otherwise.
-    rounds_alike = not scalar.is_complex or 2 * shape.cols <= 3 * shape.rows
-    fits = _MIN_HELD_ROWS <= shape.rows <= _WARP and shape.cols <= min(_MAX_HELD_SIZE // scalar.size, MAX_HELD_COLUMNS)
-    return bool(is_lu and rounds_alike and fits and device.architecture.startswith("sm_"))
+    min_rows = 21 if scalar.name == "float64" else 24
+    fits = min_rows <= shape.rows <= _WARP and abs(shape.cols - shape.rows) <= _MAX_SKEW
+    return bool(is_lu and fits and device.architecture.startswith("sm_"))
 
 
 def _with_held_rows(workspace: WorkspaceSpec, scalar: ScalarType, device: Device) -> Geometry:
+    """Rows are an odd number of granules apart, so that they move 16 bytes at a time, and off each other's banks."""
     rows, cols = workspace.a.rows, workspace.a.cols
-    team = _team(32, device, lines=power_of_two(max(rows, cols - 1)))
-    if TEAM & 4:
-        return Geometry(
-            1, "local", team._replace(held_rows=TEAM), _laid_out(workspace, scalar, lanes=1, team_size=32), UNROLL
-        )
-    padded_cols = (ceil_div(cols * scalar.size, 16) | 1) * 16 // scalar.size
+    padded_cols = (ceil_div(cols * scalar.size, GRANULE) | 1) * GRANULE // scalar.size
     padded = workspace._replace(a=workspace.a._replace(cols=padded_cols))
     views = _laid_out(padded, scalar, lanes=1, padded_from=padded_cols + 1, team_size=_WARP)
-    return Geometry(1, "local", team._replace(held_rows=TEAM), views, UNROLL)
+    team = _team(_WARP, device, lines=power_of_two(max(rows, cols - 1)))._replace(holds_rows=1)
+    # Each step waits for the last, so the speed follows the number of resident warps.
+    held = cols * scalar.size // 4
+    wanted = held + (36 if held >= 62 else 28)
+    return Geometry(1, "local", team, views, True, next(step for step in _REGISTER_STEPS if step >= wanted))
 
 
 def geometry_for(

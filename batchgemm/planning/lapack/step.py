@@ -16,7 +16,6 @@ from ...core.arithmetic import ceil_div, power_of_two
 from ...core.device import MAX_ITEMS, Device
 from ...core.launch import NULL, POOL, WORKSPACE, Address, KernelLaunch, Launches, Param, Step
 from ..gemm.cpu import MIN_GROUP_CYCLES
-from . import geometry as geo
 from .geometry import WorkspaceSpec, direct_geometry, geometry_for
 from .kernels import SOLVE, LapackKernel
 
@@ -96,7 +95,7 @@ class KernelConfig:
 
     def _new_spec(self, specialised: bool) -> KernelSpec:
         geometry, fixed = self.geometry, self._fixed(specialised)
-        team = geometry.team if specialised else geometry.team._replace(held_rows=0)
+        team = geometry.team if specialised else geometry.team._replace(holds_rows=0)
         values = zip(param_names(LapackParams), param_values(self._params._replace(team=team)), strict=True)
         scalar, *result_types = self._scalar_types
         # The pool's kernel also takes a global workspace.
@@ -110,8 +109,7 @@ class KernelConfig:
             fixed=tuple((name, value) for name, value in values if name.startswith(fixed)),
             sub_group_size=1 << geometry.team.log2_sub_group if has_groups else 0,
             emulates_sub_groups=self._is_played and has_groups,
-            saves_registers=bool(team.held_rows) and geo.SAVE is True,
-            max_registers=geo.SAVE if team.held_rows and geo.SAVE > 1 else 0,
+            max_registers=geometry.max_registers if specialised else 0,
             unrolls_spans=specialised and geometry.unrolls,
             shares_global_memory=geometry.memory_space == "global" and has_groups,
         )
@@ -179,8 +177,8 @@ class LapackStep(Step):
             method = f"a member in each of {geometry.lanes} SIMD lanes"
         else:
             method = f"{geometry.team.size} work-item(s) for each member"
-        if geometry.team.held_rows:
-            method += f", each with {geometry.team.held_rows} row(s) in its registers"
+        if geometry.team.holds_rows:
+            method += ", each with a row in its registers"
         if self.can_specialise:
             place = {"pool": "the CPU's caches", "local": "local memory", "global": "global memory"}
             method += f", with {geometry.workspace_views.size} bytes of workspace in {place[geometry.memory_space]}"
