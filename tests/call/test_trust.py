@@ -9,9 +9,10 @@ import pytest
 import batchgemm as bg
 from batchgemm.arrays.numpy_arrays import NUMPY
 from batchgemm.call import trust
-from batchgemm.runtime import sycl
 from batchgemm.runtime.context import RefusedError
 from tests.reference import assert_product, draw
+
+sycl = pytest.importorskip("batchgemm.runtime.sycl")
 
 A, B = (draw(np.random.default_rng(seed), (3, 20, 20), "float16") for seed in range(2))
 

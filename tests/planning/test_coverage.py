@@ -8,6 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+pytest.importorskip("dpctl")
+
 import batchgemm as bg
 from batchgemm.planning.offline import dense_product, offline_device
 from batchgemm_kernels.abi.gemm_features import RASTER_ORDERS

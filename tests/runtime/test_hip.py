@@ -8,10 +8,14 @@ import os
 import sys
 from types import SimpleNamespace
 
-import dpctl
-import dpnp
 import numpy as np
 import pytest
+
+pytest.importorskip("dpctl")
+pytest.importorskip("dpnp")
+
+import dpctl
+import dpnp
 
 import batchgemm as bg
 from batchgemm import arrays

@@ -9,11 +9,12 @@ import pytest
 import batchgemm as bg
 from batchgemm.call.exact_products import product_on, small_integers
 from batchgemm.planning.options import Pinned
-from batchgemm.runtime.sycl import cpu_context
 from batchgemm.tools import cli
 from batchgemm_kernels.abi.mma_atoms import MMA_ATOMS
 from tests.reference import OP_PAIRS, assert_product, check_gemm, draw, factors, planned
 from tests.sampling import every
+
+cpu_context = pytest.importorskip("batchgemm.runtime.sycl").cpu_context
 
 SIZES = [(1, 1, 1), (8, 9, 0), (15, 17, 8), (33, 31, 40), (16, 70, 33), (65, 16, 96)]
 NARROW = ("float16", "bfloat16")
