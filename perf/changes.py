@@ -91,6 +91,8 @@ def remarks(old: Results, new: Results) -> list[str]:
     found = ["Times are relative to the memory and arithmetic probes of their run."] if new.cases else []
     if old.title != new.title:
         found.append(f"The devices differ: {old.title}, then {new.title}. A change may not be the code's.")
+    elif old.has_gpu_cases != new.has_gpu_cases:
+        found.append("One run names this CPU by its SYCL id, and so has other probes. A change may not be the code's.")
     if moved := [name for name in old.versions if old.versions[name] != new.versions.get(name, old.versions[name])]:
         found.append("Versions: " + ", ".join(f"{x} {old.versions[x]} to {new.versions[x]}" for x in moved) + ".")
     for which, run, other in ("old", old, new), ("new", new, old):

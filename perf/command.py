@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import json
 from collections.abc import Sequence
-from datetime import datetime, timezone
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 from rich.console import Console
 
-from batchgemm.core.device import HOST_ID
-from batchgemm.runtime import context_named, with_work_groups
-
-from . import changes, files, provenance, saved, selection
+from . import changes, files, saved, selection
+from .device_report import DeviceReport, Part, read_report_or_run
 from .harness import Case, TimedCase, record
-from .machine import Machine
 from .option_types import file_path
-from .places import wants_a_gpu
+from .platforms import platform_named
 from .results import MIN_PASSES, PASSES, Results
+from .runs import machine_for, new_run
 from .saved import UnusableFileError
 from .tables import case_table, summary_table
 
@@ -34,7 +33,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--report", type=file_path, metavar="FILE", help=reports)
     add = group.add_mutually_exclusive_group().add_argument
     add("--json", type=file_path, metavar="FILE", help="save the run as it goes, and time the passes for --compare")
-    add("--load", type=file_path, metavar="FILE", help="print a saved run, and time nothing")
+    add("--load", type=file_path, metavar="FILE", help="print a saved run or a report, and time nothing")
     add("--compare", type=file_path, nargs=2, metavar=("OLD", "NEW"), help="exit 1 if NEW is slower, 2 for a bad file")
     parser.set_defaults(run=_bench)
 
@@ -55,8 +54,10 @@ def _report_format(path: Path) -> str:
 def _check_options(arguments: argparse.Namespace) -> None:
     selection.check_options(arguments)
     sources = [*(arguments.compare or ()), *filter(None, [arguments.load])]
-    if sources and (arguments.suite or arguments.shape or arguments.device):
-        raise ValueError("--compare and --load time nothing, so they take no --suite, --shape or --device")
+    if sources and (arguments.shape or arguments.device):
+        raise ValueError("--compare and --load time nothing, so they take no --shape or --device")
+    if arguments.compare and arguments.suite:
+        raise ValueError("--compare times nothing, so it takes no --suite")
     if arguments.json:
         files.check_writable(arguments.json)
     if report := arguments.report:
@@ -92,31 +93,6 @@ def _write_report(path: Path | None, run: Results, old: Results | None, console:
         console.print(f"Wrote {path}", soft_wrap=True)
 
 
-def _machine(on_a_gpu: bool) -> Machine:
-    if on_a_gpu:
-        try:
-            from .cuda import CudaMachine
-        except ModuleNotFoundError as error:
-            raise RuntimeError(f"the benchmark reaches cuBLAS through PyTorch: {error}") from None
-        return CudaMachine()
-    with_work_groups(context_named(HOST_ID))  # With no SYCL CPU device, this says what to do.
-    from .cpu import CpuMachine
-
-    return CpuMachine()
-
-
-def _new_run(machine: Machine, suite: str) -> Results:
-    """The run counts as stopped until its last pass."""
-    return Results(
-        datetime.now(timezone.utc).isoformat(timespec="seconds"),
-        suite,
-        {name: str(getattr(machine.device, name)) for name in ("name", "id", "kind", "compute_units", "target")},
-        provenance.versions(*provenance.PEERS),
-        provenance.commit(),
-        stopped=True,
-    )
-
-
 def _passes_for(arguments: argparse.Namespace) -> int:
     if arguments.json:
         return PASSES
@@ -130,20 +106,20 @@ def _progress(run: Results, cases: Sequence[Case], is_saved: bool) -> str:
 
 
 def _time(arguments: argparse.Namespace, console: Console) -> int:
-    on_a_gpu = wants_a_gpu(arguments.device)
-    cases = selection.chosen_cases(arguments, on_a_gpu)
+    platform = platform_named(arguments.device)
+    cases, skips = selection.chosen_cases(arguments, platform)
     timed_cases = [case for case in cases if isinstance(case, TimedCase)]
     _check_plot(arguments.report, bool(timed_cases))
-    machine = _machine(on_a_gpu)
-    run = _new_run(machine, selection.suite_name(arguments))
+    machine = machine_for(platform)
+    run = new_run(platform, selection.suite_name(arguments))
     path = arguments.json
 
     def save() -> None:
         if path and files.is_replaceable(path):
             files.write(path, saved.to_text(run).encode())
 
-    notes = dict.fromkeys(note for case in timed_cases for note in case.notes(machine))
-    console.print(machine.title, *notes, sep="\n")
+    notes = dict.fromkeys(note for case in cases for note in case.notes(machine))
+    console.print(machine.title, *notes, *skips, sep="\n", soft_wrap=True)
     try:
         record(machine, selection.suite_named(run.suite), cases, _passes_for(arguments), run, save)
     finally:  # After Ctrl-C or an error too, the user gets what was measured.
@@ -161,30 +137,70 @@ def _time(arguments: argparse.Namespace, console: Console) -> int:
     return 0
 
 
-def _loaded(path: Path, only: str) -> Results:
-    run = saved.read(path)
-    example = next(iter(run.measurements))
-    run.cases = [case for case in run.cases if selection.has_words(case.name, only)]
-    run.figures = [figure for figure in run.figures if selection.has_words(f"{figure.case} {figure.what}", only)]
-    if not run.measurements:
+def _with_words(run: Results, only: str) -> Results:
+    return replace(
+        run,
+        cases=[case for case in run.cases if selection.has_words(case.name, only)],
+        figures=[figure for figure in run.figures if selection.has_words(f"{figure.case} {figure.what}", only)],
+    )
+
+
+def _narrowed(run: Results, path: Path, only: str) -> Results:
+    if not (kept := _with_words(run, only)).measurements:
+        example = next(iter(run.measurements))
         raise UnusableFileError(path, f"none of its cases has the words {only!r}; a case reads like '{example}'")
-    return run
+    return kept
+
+
+def _print_part(part: Part, arguments: argparse.Namespace, console: Console) -> None:
+    lines = [f"{check}: {outcome}" for check, outcome in part.checks if outcome != "ok"]
+    lines += [f"{key}: {json.dumps(entry)}" for key, entry in part.winners.items()]
+    console.print(f"\n{part.summary}", *(f"  {line}" for line in part.notes + lines), sep="\n", soft_wrap=True)
+    if part.run and (run := _with_words(part.run, arguments.only)).measurements:
+        _print_tables(run, arguments.targets, console)
+
+
+def _print_device_report(report: DeviceReport, arguments: argparse.Namespace, console: Console) -> None:
+    for facts in report.device, report.versions:
+        console.print(", ".join(f"{name}: {value}" for name, value in facts.items()), soft_wrap=True)
+    console.print(f"A report at commit {report.commit}, {report.created}.", soft_wrap=True)
+    for part in report.parts:
+        _print_part(part, arguments, console)
+
+
+def _chosen_run(found: DeviceReport | Results, arguments: argparse.Namespace) -> Results:
+    runs = [found] if isinstance(found, Results) else [part.run for part in found.parts if part.run]
+    if len(chosen := [run for run in runs if arguments.suite in (None, run.suite)]) != 1:
+        suites = ", ".join(run.suite for run in runs) or "none"
+        raise UnusableFileError(arguments.load, f"--suite must name one of its runs, which are: {suites}")
+    return _narrowed(chosen[0], arguments.load, arguments.only)
 
 
 def _load(arguments: argparse.Namespace, console: Console) -> int:
-    run = _loaded(arguments.load, arguments.only)
+    found = read_report_or_run(arguments.load)
+    if isinstance(found, DeviceReport) and not (arguments.suite or arguments.report):
+        _print_device_report(found, arguments, console)
+        return 0
+    run = _chosen_run(found, arguments)
     console.print(run.title, run.origin, sep="\n", soft_wrap=True)
     _print_tables(run, arguments.targets, console)
     if run.stopped:
-        when = f"after {run.passes} of {PASSES} passes" if run.cases else "before its end"
+        has_passes = run.cases and isinstance(found, Results)
+        when = f"after {run.passes} of {PASSES} passes" if has_passes else "before its end"
         console.print(f"This run was stopped {when}.")
     _write_report(arguments.report, run, None, console)
     return 0
 
 
+def _comparable(path: Path, only: str) -> Results:
+    if isinstance(found := read_report_or_run(path), DeviceReport):
+        raise UnusableFileError(path, "it is a report, whose runs have no passes to compare. --load prints it.")
+    return _narrowed(found, path, only)
+
+
 def _compare(arguments: argparse.Namespace, console: Console) -> int:
     old_path, new_path = arguments.compare
-    old, new = _loaded(old_path, arguments.only), _loaded(new_path, arguments.only)
+    old, new = (_comparable(path, arguments.only) for path in arguments.compare)
     for path, run in (old_path, old), (new_path, new):
         if run.cases and run.passes < MIN_PASSES:
             cause = f"it was stopped after {run.passes} of {PASSES} passes, and a comparison needs {MIN_PASSES}"

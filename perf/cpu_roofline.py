@@ -1,16 +1,17 @@
-"""The CPU device's roofline, from probes that are timed between the contenders."""
+"""The CPU's roofline, from probes that are timed between the contenders."""
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Mapping
 
-import dpnp
 import numpy as np
 
 from batchgemm.arrays import read_arrays
 from batchgemm_kernels.abi.probe_params import FMA_CHAINS, Chains, Triad
 from batchgemm_kernels.abi.spec import KernelSpec
+
+from .places import Array
 
 _GROUPS_PER_CORE = 8
 _ROUNDS = 200_000
@@ -18,8 +19,8 @@ _LEAD = 2048  # bytes
 
 
 class Roofline:
-    def __init__(self, device: str, working_set: int) -> None:
-        arrays = {name: dpnp.ones(working_set // 12, dtype="float32", device=device) for name in ("a", "b", "out")}
+    def __init__(self, ones: Callable[[int], Array], working_set: int) -> None:
+        arrays = {name: ones(working_set // 12) for name in ("a", "b", "out")}
         a, b, out = read_arrays("bench", arrays).values()
         self._arrays, self._out = list(arrays.values()), out
         self._groups = _GROUPS_PER_CORE * out.context.device.compute_units

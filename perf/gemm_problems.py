@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import ml_dtypes
 import numpy as np
+
+import batchgemm
 
 TYPES = ("float32", "float64", "complex64", "complex128")
 
@@ -22,11 +25,23 @@ class GemmProblem:
     k: int
     ops: str = "NN"
     updates: bool = False  # C -= op(A) op(B), in place of C = op(A) op(B)
+    kernel: str | None = None  # of `Options`, in place of the planner's choice
     routine = "gemm"
 
     def __str__(self) -> str:
         name = f"{self.dtype} {self.m}x{self.n}x{self.k} {self.ops}"
-        return f"{name} update" if self.updates else name
+        if self.updates:
+            name += " update"
+        return f"{name} {self.kernel}" if self.kernel else name
+
+    def keywords(self, c: object) -> dict[str, Any]:
+        """Those of our `gemm` into `c`."""
+        keywords = {"trans_a": self.ops[0], "trans_b": self.ops[1], "out": c}
+        if self.updates:
+            keywords.update(c=c, alpha=-1, beta=1)
+        if self.kernel:
+            keywords["options"] = batchgemm.Options(kernel=self.kernel)
+        return keywords
 
     @property
     def shape(self) -> tuple[int, int, int]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
 
 from rich.table import Table
 
@@ -16,6 +17,7 @@ from .gemm_problems import GemmProblem
 from .linalg_problems import LinalgProblem
 from .machine import Machine
 from .places import Run
+from .platforms import Needs, Platform
 from .results import Figure, Results, Rounds, Sample, Timing
 from .tables import Row, figure_rows
 
@@ -41,6 +43,10 @@ class TimedCase(ABC):
     def keywords(self) -> str:
         """The words that --only looks in."""
         return str(self)
+
+    @property
+    @abstractmethod
+    def needs(self) -> Needs: ...
 
     def notes(self, machine: Machine) -> list[str]:
         """Lines to print before the run."""
@@ -70,6 +76,8 @@ class FigureCase:
 
     name: str
     measure: Callable[[Machine, int], Iterable[Figure]]
+    needs: Needs = field(default_factory=Needs)
+    note: str = ""
 
     def __str__(self) -> str:
         return self.name
@@ -77,6 +85,9 @@ class FigureCase:
     @property
     def keywords(self) -> str:
         return self.name
+
+    def notes(self, machine: Machine) -> list[str]:
+        return [self.note] if self.note else []
 
 
 Case = TimedCase | FigureCase
@@ -86,7 +97,7 @@ Case = TimedCase | FigureCase
 class Suite:
     """The summary and the tables need only the results, so a saved run prints them without a device."""
 
-    cases: Callable[[bool], Iterable[Case]]  # It is told whether the device is a GPU.
+    cases: Callable[[Platform], Iterable[Case]]
     summary: Callable[[Results], Iterable[Row]] = lambda run: figure_rows(run.figures, targets={})
     tables: Callable[[Results, bool], Iterable[Table]] = lambda run, shows_targets: ()
     overheads: Callable[[Machine, bool], Iterable[Figure]] | None = None  # It is told whether every case runs.
@@ -105,27 +116,35 @@ def _one_pass(machine: Machine, case: TimedCase, timing: Timing) -> list[Sample]
 
 
 def record(
-    machine: Machine, suite: Suite, cases: Sequence[Case], passes: int, run: Results, save: Callable[[], None]
+    machine: Machine,
+    suite: Suite,
+    cases: Sequence[Case],
+    passes: int,
+    run: Results,
+    save: Callable[[], None],
+    guard: Callable[[object], AbstractContextManager[object]] = nullcontext,
 ) -> None:
-    """Fill `run`, and call `save` after each case and each pass.
+    """Fill `run`, and call `save` after each case and each pass. A `guard` may swallow a case's error.
 
     A pass visits every timed case with new arrays, so that neither a busy spell nor an unlucky page decides one.
     """
-    timed_cases = [case for case in cases if isinstance(case, TimedCase)]
-    with tracked([case for case in timed_cases if case.warms_up_ahead], "Warming cases up") as early_cases:
+    timed_cases = {str(case): case for case in cases if isinstance(case, TimedCase)}
+    with tracked([case for case in timed_cases.values() if case.warms_up_ahead], "Warming cases up") as early_cases:
         for early_case in early_cases:
-            early_case.warm_up(machine)
+            with guard(early_case):
+                early_case.warm_up(machine)
     batchgemm.wait_for_kernels()
     with tracked(cases, "Timing cases") as steps:
         for case in steps:
-            if isinstance(case, TimedCase):
-                run.cases.append(case.measure(machine))
-            else:
-                run.figures += [replace(figure, case=case.name) for figure in case.measure(machine, passes)]
+            with guard(case):
+                if isinstance(case, TimedCase):
+                    run.cases.append(case.measure(machine))
+                else:
+                    run.figures += [replace(figure, case=case.name) for figure in case.measure(machine, passes)]
             save()
     with tracked(range(passes if timed_cases else 0), "Timing passes over them") as turns:
         for _ in turns:
-            visits = [_one_pass(machine, *pair) for pair in zip(timed_cases, run.cases, strict=True)]
+            visits = [_one_pass(machine, timed_cases[timing.name], timing) for timing in run.cases]
             for timing, samples in zip(run.cases, visits, strict=True):
                 timing.passes.append(samples)
             save()
@@ -133,4 +152,5 @@ def record(
     save()
     if suite.overheads:
         plain_console(stderr=True).print("Timing the overhead of a call")
-        run.figures += suite.overheads(machine, len(cases) == len([*suite.cases(machine.is_gpu)]))
+        with guard("the overhead of a call"):
+            run.figures += suite.overheads(machine, len(cases) == len([*suite.cases(machine.platform)]))

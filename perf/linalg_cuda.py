@@ -1,4 +1,4 @@
-"""The GPU's peers for the `linalg` suite: `torch.linalg`, and the batched routines of cuBLAS and cuSOLVER."""
+"""NVIDIA's peers for the `linalg` suite: the batched routines of cuBLAS and cuSOLVER."""
 
 from __future__ import annotations
 
@@ -13,11 +13,10 @@ import numpy as np
 import torch
 
 from .linalg_problems import LinalgProblem
+from .linalg_torch import MAX_SPECTRAL
 from .machine import LinalgContender
 from .places import Array
 
-_LOOPED = 8  # members for a routine that PyTorch runs one by one
-_MAX_SPECTRAL = 1 << 14  # cuSOLVER's workspace grows with the batch
 _LETTERS = {"float32": "S", "float64": "D", "complex64": "C", "complex128": "Z"}
 _DATA_TYPES = {"S": (0, 0), "D": (1, 1), "C": (4, 0), "Z": (5, 1)}  # of the matrix, and of its real values
 
@@ -67,7 +66,7 @@ def _syev(letter: str, a: Array, info: Array) -> Callable[[], None]:
 
 def _direct(problem: LinalgProblem, operands: list[Array]) -> LinalgContender | None:
     """The vendor's routine works in place, on members that are column-major already."""
-    members = _MAX_SPECTRAL if problem.routine == "eigh" else None
+    members = MAX_SPECTRAL if problem.routine == "eigh" else None
     given = [operand[:members].mT.contiguous() for operand in operands]
     stacks = [operand.clone() for operand in given]
     if len(stacks) == 1:
@@ -110,23 +109,10 @@ def _gesvda_is_accurate(problem: LinalgProblem, a: Array) -> bool:
     return problem.residual([hard], [output.resolve_conj().cpu().numpy() for output in result]) < 50
 
 
-def peers(problem: LinalgProblem, operands: list[Array]) -> dict[str, LinalgContender]:
-    la = torch.linalg
-    calls: dict[str, Callable[..., Array]] = {
-        "qr": torch.geqrf,
-        "eigh": la.eigh,
-        "svd": partial(la.svd, full_matrices=problem.m == problem.n),
-        "trsm": partial(la.solve_triangular, upper=False),
-        "syrk": lambda a, out: torch.bmm(a, a.mT, out=out),
-        "herk": lambda a, out: torch.bmm(a, a.mH, out=out),
-    }
-    call = calls.get(problem.routine) or getattr(la, f"{problem.routine}_ex")
-    members = len(operands[0])
-    if problem.routine in ("eigh", "svd"):
-        members = min(members, _LOOPED if max(problem.m, problem.n) > 32 else _MAX_SPECTRAL)
-    found = {"PyTorch": LinalgContender(partial(call, *(operand[:members] for operand in operands)), members)}
+def direct_peers(problem: LinalgProblem, operands: list[Array]) -> dict[str, LinalgContender]:
+    found = {}
     if direct := _direct(problem, operands):
         found["direct"] = direct
-    if problem.routine == "svd" and _gesvda_is_accurate(problem, a := operands[0][: _MAX_SPECTRAL // 4]):
-        found["direct"] = LinalgContender(partial(la.svd, a, full_matrices=False, driver="gesvda"), len(a))
+    if problem.routine == "svd" and _gesvda_is_accurate(problem, a := operands[0][: MAX_SPECTRAL // 4]):
+        found["direct"] = LinalgContender(partial(torch.linalg.svd, a, full_matrices=False, driver="gesvda"), len(a))
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
@@ -11,6 +12,7 @@ from batchgemm.core.device import Device
 
 from .linalg_problems import LinalgProblem
 from .places import Array, Place, Run
+from .platforms import Platform
 from .results import Figure
 from .workload import Workload
 
@@ -26,14 +28,27 @@ class LinalgContender(NamedTuple):
     restore: Run | None = None  # It restores the operands that the run overwrites.
 
 
+def wait_for_idle_threads() -> None:
+    """A BLAS's threads spin for a tenth of a second after a call, which would slow whoever is timed next."""
+    nap = 0.01
+    for _ in range(50):
+        before = time.process_time()
+        time.sleep(nap)
+        if time.process_time() - before < nap / 4:
+            return
+
+
 class Machine(Place):
-    device: Device
+    platform: Platform
     title: str
-    working_set: int  # bytes of operands in a product's case
 
     @property
-    def is_gpu(self) -> bool:
-        return self.device.kind == "gpu"
+    def device(self) -> Device:
+        return self.platform.device
+
+    @property
+    def working_set(self) -> int:
+        return self.platform.working_set
 
     @abstractmethod
     def settle(self) -> None:
@@ -54,8 +69,9 @@ class Machine(Place):
     @cached_property
     def bandwidth(self) -> float:
         """Bytes a second, by the best of three rounds of the probes."""
-        rounds = ({name: self.seconds(run) for name, run in self.probes("float64").items()} for _ in range(3))
-        return max(self.roofline(seconds, "float64")[0] for seconds in rounds)
+        dtype = self.platform.widest_real
+        rounds = ({name: self.seconds(run) for name, run in self.probes(dtype).items()} for _ in range(3))
+        return max(self.roofline(seconds, dtype)[0] for seconds in rounds)
 
     @abstractmethod
     def gemm_contenders(self, workload: Workload) -> dict[str, GemmContender]:

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import importlib
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
-
-import batchgemm
 
 from .workload import HostArray
 
@@ -23,13 +23,17 @@ def timed(run: Run) -> float:
     return time.perf_counter() - started
 
 
-def wants_a_gpu(device: str | None) -> bool:
-    ids = [found.id for found in batchgemm.devices()]
-    has_gpu = any(name.startswith("cuda") for name in ids)
-    has_sycl_cpu = any(name.startswith("opencl:cpu") for name in ids)
-    if device == "cuda" and not has_gpu:
-        raise RuntimeError("no NVIDIA GPU was found; `batchgemm info` lists the devices")
-    return device == "cuda" or (device is None and has_gpu and not has_sycl_cpu)
+def torch_for(device_id: str) -> ModuleType:
+    """PyTorch, if it is the build for this GPU."""
+    is_amd = device_id.startswith("hip")
+    need = f"the benchmark on {device_id} needs PyTorch for {'ROCm' if is_amd else 'CUDA'}"
+    try:
+        torch = importlib.import_module("torch")
+    except ModuleNotFoundError as error:
+        raise RuntimeError(f"{need}: {error}") from None
+    if bool(torch.version.hip) != is_amd or not torch.cuda.is_available():
+        raise RuntimeError(f"{need}, and PyTorch {torch.__version__} does not find that GPU")
+    return torch
 
 
 def _followed_by(run: Run, wait: Run) -> Run:
@@ -42,6 +46,9 @@ def _followed_by(run: Run, wait: Run) -> Run:
 
 
 class Place(ABC):
+    library: ModuleType  # of its arrays
+    wait: Run  # It returns once the device has done all that it was given.
+
     @abstractmethod
     def array(self, values: HostArray) -> Array: ...
 
@@ -66,6 +73,9 @@ class Place(ABC):
 
 
 class NumpyPlace(Place):
+    library = np
+    wait = staticmethod(lambda: None)
+
     def array(self, values: HostArray) -> HostArray:
         return values
 
@@ -77,48 +87,65 @@ class NumpyPlace(Place):
 
 
 class DpnpPlace(Place):
-    def __init__(self, device: str) -> None:
-        import dpnp
-
-        self._dpnp = dpnp
-        self._queue = dpnp.empty(1, device=device).sycl_queue
+    def __init__(self, device_id: str) -> None:
+        self.library = importlib.import_module("dpnp")
+        self.queue = self.library.empty(1, dtype="float32", device=device_id).sycl_queue
+        self.wait = self.queue.wait
 
     def array(self, values: HostArray) -> Array:
-        return self._dpnp.asarray(values, sycl_queue=self._queue)
+        return self.library.asarray(values, sycl_queue=self.queue)
 
     def host(self, array: Array) -> HostArray:
-        return array if isinstance(array, np.ndarray) else self._dpnp.asnumpy(array)
+        if isinstance(array, np.ndarray):
+            return array
+        is_slice = array.nbytes < array.get_array().usm_data.nbytes  # dpnp would download all that it is cut from.
+        return np.asarray(self.library.asnumpy(array.copy() if is_slice else array))
 
     def synchronous(self, run: Run) -> Run:
-        return _followed_by(run, self._queue.wait)
+        return _followed_by(run, self.wait)
+
+
+class SyclPlace(DpnpPlace):
+    """Its timer waits for the queue itself, so that calls can follow each other without a gap."""
+
+    def timeable(self, run: Run) -> Run:
+        return run
+
+    def sample(self, run: Run, calls: int = 1) -> float:
+        self.wait()
+        started = time.perf_counter()
+        for _ in range(calls):
+            run()
+        self.wait()
+        return (time.perf_counter() - started) / calls
 
 
 class TorchPlace(Place):
-    def __init__(self) -> None:
-        import torch
-
-        self._torch = torch
+    def __init__(self, device_id: str) -> None:
+        self.library = torch_for(device_id)
+        self.library.cuda.set_device(int(device_id.partition(":")[2]))  # "cuda" now means this GPU, on ROCm too.
+        self.wait = self.library.cuda.synchronize
 
     def array(self, values: HostArray) -> Array:
         if values.dtype.name == "bfloat16":
             return self.array(values.astype("float32")).bfloat16()
-        return self._torch.tensor(values, device="cuda")
+        return self.library.tensor(values, device="cuda")
 
     def host(self, array: Array) -> HostArray:
-        return (array.float() if array.dtype == self._torch.bfloat16 else array).cpu().numpy()
+        return (array.float() if array.dtype == self.library.bfloat16 else array).cpu().numpy()
 
     def synchronous(self, run: Run) -> Run:
-        return _followed_by(run, self._torch.cuda.synchronize)
+        return _followed_by(run, self.wait)
 
     def repeated(self, members: HostArray, batch: int) -> Array:
-        return self.array(members)[self._torch.arange(batch, device="cuda") % len(members)]
+        return self.array(members)[self.library.arange(batch, device="cuda") % len(members)]
 
     def timeable(self, run: Run) -> Run:
         """CUDA events need no wait."""
         return run
 
     def sample(self, run: Run, calls: int = 1) -> float:
-        start, end = (self._torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start, end = (self.library.cuda.Event(enable_timing=True) for _ in range(2))
         run()  # This keeps the GPU busy while the timed calls are submitted.
         start.record()
         for _ in range(calls):

@@ -15,7 +15,7 @@ import batchgemm
 import batchgemm_kernels
 
 _PACKAGES = "batchgemm", "numpy", "dpnp", "dpctl", "numba-dpex", "numba", "llvmlite"
-PEERS = "intel-opencl-rt", "scipy", "torch"
+PEERS = "intel-opencl-rt", "onemkl-sycl-blas", "scipy", "torch"
 
 
 def versions(*others: str) -> dict[str, str]:
@@ -24,6 +24,12 @@ def versions(*others: str) -> dict[str, str]:
         with suppress(metadata.PackageNotFoundError):
             found[package] = metadata.version(package)
     return found
+
+
+def sycl_driver(device_id: str) -> str:
+    import dpctl
+
+    return str(dpctl.SyclDevice(device_id).driver_version)
 
 
 def installed_version() -> str:

@@ -109,8 +109,8 @@ class Results:
         return min((len(case.passes) for case in self.cases), default=0)
 
     @property
-    def is_on_a_gpu(self) -> bool:
-        return self.device.get("kind") == "gpu"
+    def has_gpu_cases(self) -> bool:
+        return self.device.get("kind") == "gpu" or self.device.get("backend") == "sycl"
 
     @property
     def origin(self) -> str:

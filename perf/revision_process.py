@@ -7,20 +7,28 @@ from __future__ import annotations
 
 import sys
 from contextlib import suppress
+from functools import cache
 from multiprocessing.connection import Connection
 
-from .places import DpnpPlace, TorchPlace
+from .places import DpnpPlace, NumpyPlace, Place, SyclPlace, TorchPlace
 from .subjects import subject
 
 
-def serve(connection: Connection, on_a_gpu: bool) -> None:
-    place = TorchPlace() if on_a_gpu else DpnpPlace("cpu")
+@cache
+def _place(backend: str, device_id: str) -> Place:
+    if backend == "host":
+        return NumpyPlace()
+    return {"cpu": DpnpPlace, "sycl": SyclPlace}.get(backend, TorchPlace)(device_id)
+
+
+def serve(connection: Connection, backend: str, device_id: str) -> None:
     run = None
     with suppress(EOFError, ConnectionError, KeyboardInterrupt):
         while True:
             request = connection.recv()
             answer: float | str
             try:
+                place = _place(backend, device_id)
                 if request is not None:
                     run = None  # Two problems must not hold memory at once.
                     problem, batch = request
@@ -33,4 +41,4 @@ def serve(connection: Connection, on_a_gpu: bool) -> None:
 
 
 if __name__ == "__main__":
-    serve(Connection(int(sys.argv[1])), sys.argv[2] == "1")
+    serve(Connection(int(sys.argv[1])), *sys.argv[2:])

@@ -27,7 +27,7 @@ from . import changes, selection
 from .gemm_problems import GemmProblem
 from .harness import Case
 from .linalg_problems import LinalgProblem
-from .places import wants_a_gpu
+from .platforms import Platform, platform_named
 from .provenance import git
 from .suites.gemm import GemmCase
 from .suites.linalg import LinalgCase
@@ -36,8 +36,8 @@ _STARTS = 3  # of the two processes
 _PASSES = 3  # after each start
 _PAIRS = 8  # of calls in a pass
 _ATTEMPTS = 3
-_CPU_WORKING_SET, _GPU_WORKING_SET = 128 << 20, 1 << 30
-_SUITES = "quick", "full", "irregular", "linalg"
+_CPU_WORKING_SET = 128 << 20
+_SUITES = "quick", "full", "irregular", "wide_tile", "linalg"
 _PACKAGES = {"batchgemm": "batchgemm", "kernels": "batchgemm_kernels"}
 _Request = tuple[GemmProblem | LinalgProblem, int]  # a problem and its batch
 
@@ -60,12 +60,13 @@ def export(checkout: Path, revision: str | None, to: Path) -> str:
 class _Revision:
     """A process that runs one revision's calls on request."""
 
-    def __init__(self, name: str, tree: Path, on_a_gpu: bool) -> None:
+    def __init__(self, name: str, tree: Path, platform: Platform) -> None:
         self._name = name
         self._connection, theirs = Pipe()
         # A tuning table would hide a change in the planner's choice.
         environment = {**os.environ, "BATCHGEMM_TUNING_FILE": str(tree / "no table.json")}
-        command = [sys.executable, "-m", "batchgemm_perf.revision_process", str(theirs.fileno()), str(int(on_a_gpu))]
+        arguments = str(theirs.fileno()), platform.backend, platform.device.id
+        command = [sys.executable, "-m", "batchgemm_perf.revision_process", *arguments]
         with theirs:
             self._child = subprocess.Popen(command, cwd=tree / "packages", env=environment, pass_fds=[theirs.fileno()])
 
@@ -91,11 +92,11 @@ class _Revision:
         self._child.wait()
 
 
-def _shifts(trees: dict[str, Path], requests: list[_Request], on_a_gpu: bool) -> Iterator[float]:
+def _shifts(trees: dict[str, Path], requests: list[_Request], platform: Platform) -> Iterator[float]:
     """For each pass and case, the logarithm of the new time over the old. Processes differ, so both start anew."""
     for _ in range(_STARTS):
         with ExitStack() as stack:
-            old, new = (stack.enter_context(closing(_Revision(name, tree, on_a_gpu))) for name, tree in trees.items())
+            old, new = (stack.enter_context(closing(_Revision(name, tree, platform))) for name, tree in trees.items())
             for request in requests * _PASSES:
                 old.send(request)
                 new.send(request)
@@ -106,20 +107,21 @@ def _shifts(trees: dict[str, Path], requests: list[_Request], on_a_gpu: bool) ->
                 yield statistics.median(math.log(pair[new] / pair[old]) for pair in pairs)
 
 
-def _request(case: Case, on_a_gpu: bool) -> _Request:
+def _request(case: Case, platform: Platform) -> _Request:
     if isinstance(case, LinalgCase):
-        return case.problem, case.batch(on_a_gpu)
+        return case.problem, case.batch(platform)
     assert isinstance(case, GemmCase)
-    return case.problem, case.batch(_GPU_WORKING_SET if on_a_gpu else _CPU_WORKING_SET)
+    return case.problem, case.batch(platform.working_set if platform.has_gpu_cases else _CPU_WORKING_SET)
 
 
 def compare(arguments: argparse.Namespace, trees: dict[str, Path], console: Console) -> list[changes.Change]:
-    on_a_gpu = wants_a_gpu(arguments.device)
-    cases = selection.chosen_cases(arguments, on_a_gpu)
+    platform = platform_named(arguments.device)
+    cases, skips = selection.chosen_cases(arguments, platform)
+    console.print(str(platform.device), *skips, sep="\n", soft_wrap=True)
     shifts: list[list[float]] = [[] for _ in cases]
     unclear = [*range(len(cases))]
     for _ in range(_ATTEMPTS):  # Among nine passes, a single disturbed one can hide a change.
-        passes = _shifts(trees, [_request(cases[index], on_a_gpu) for index in unclear], on_a_gpu)
+        passes = _shifts(trees, [_request(cases[index], platform) for index in unclear], platform)
         with progress_bar(console) as progress:
             tracked = progress.track(passes, _STARTS * _PASSES * len(unclear), description="passes")
             for index, shift in zip(itertools.cycle(unclear), tracked):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
@@ -42,7 +43,7 @@ def to_text(run: Results) -> str:
     return text + "}\n"
 
 
-def _field(record: object, name: str, kind: type[_Value], default: _Value | None = None) -> _Value:
+def field_of(record: object, name: str, kind: type[_Value], default: _Value | None = None) -> _Value:
     value: Any = record.get(name, default) if isinstance(record, dict) else None
     if value is None:
         raise ValueError(f'"{name}" is missing')
@@ -51,13 +52,13 @@ def _field(record: object, name: str, kind: type[_Value], default: _Value | None
     return value
 
 
-def _text(record: object, name: str, default: str | None = None) -> str:
-    return printable(_field(record, name, str, default))
+def text_of(record: object, name: str, default: str | None = None) -> str:
+    return printable(field_of(record, name, str, default))
 
 
-def _texts(record: object, name: str) -> dict[str, str]:
-    texts = _field(record, name, dict)
-    return {printable(key): _text(texts, key) for key in texts}
+def texts_of(record: object, name: str) -> dict[str, str]:
+    texts = field_of(record, name, dict)
+    return {printable(key): text_of(texts, key) for key in texts}
 
 
 def _positive(name: str, values: object, count: int | None = None) -> list[Any]:
@@ -69,7 +70,7 @@ def _positive(name: str, values: object, count: int | None = None) -> list[Any]:
 
 
 def _rounds(record: object) -> Rounds:
-    rounds = _field(record, "rounds", list)
+    rounds = field_of(record, "rounds", list)
     if not rounds or not all(isinstance(times, dict) and times.keys() == rounds[0].keys() for times in rounds):
         raise ValueError('"rounds" must time the same contenders in each round')
     if OURS not in rounds[0] or all(name.startswith((OURS, ROOFLINE)) for name in rounds[0]):
@@ -78,80 +79,86 @@ def _rounds(record: object) -> Rounds:
 
 
 def _passes(record: object, min_passes: int) -> list[list[Sample]]:
-    passes = _field(record, "passes", list)
+    passes = field_of(record, "passes", list)
     if not (min_passes <= len(passes) <= _MAX_PASSES and all(samples and type(samples) is list for samples in passes)):
         raise ValueError(f'"passes" must be {min_passes} to {_MAX_PASSES} lists of samples')
     return [[Sample(*_positive("passes", sample, 3)) for sample in samples] for samples in passes]
 
 
 def _timing(record: dict[str, object], min_passes: int) -> Timing:
-    name = _text(record, "name")
+    name = text_of(record, "name")
     try:
-        m, n, k = _positive("shape", _field(record, "shape", list), 3)
+        m, n, k = _positive("shape", field_of(record, "shape", list), 3)
         batch, flops, traffic = (_positive(key, [record.get(key)])[0] for key in ("batch", "flops", "traffic"))
         return Timing(
             name,
-            _text(record, "routine"),
-            _text(record, "dtype"),
+            text_of(record, "routine"),
+            text_of(record, "dtype"),
             (m, n, k),
             batch,
             flops,
             traffic,
             _rounds(record),
             _passes(record, min_passes),
-            _text(record, "group", default=""),
+            text_of(record, "group", default=""),
         )
     except ValueError as error:
         raise ValueError(f'in the case "{name}", {error}') from None
 
 
 def _figure(record: dict[str, Any]) -> Figure:
-    what = _text(record, "what")
+    what = text_of(record, "what")
     try:
         value = record.get("value", "")
         if type(value) not in (int, float) or not abs(value) < 1e30:
             raise ValueError('"value" must be a finite number')
-        costs = _positive("costs", _field(record, "costs", list))
+        costs = _positive("costs", field_of(record, "costs", list))
         if len(costs) > _MAX_PASSES:
             raise ValueError(f'"costs" must have at most {_MAX_PASSES} numbers')
-        return Figure(what, value, _text(record, "unit"), costs, _text(record, "case"))
+        return Figure(what, value, text_of(record, "unit"), costs, text_of(record, "case"))
     except ValueError as error:
         raise ValueError(f'in the figure "{what}", {error}') from None
 
 
-def _results(record: object) -> Results:
+def results_from(record: object, has_passes: bool = True) -> Results:
+    """A run in a device's report has no passes."""
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise ValueError("it is not a file of `batchgemm bench --json`")
-    if (version := _field(record, "version", int)) not in VERSIONS:
+    if (version := field_of(record, "version", int)) not in VERSIONS:
         raise ValueError(f"it has format {version}, and this batchgemm reads formats up to {VERSIONS[-1]}")
-    stopped = _field(record, "stopped", bool, default=False)
+    stopped = field_of(record, "stopped", bool, default=False)
     run = Results(
-        _text(record, "created"),
-        _text(record, "suite"),
-        _texts(record, "device"),
-        _texts(record, "versions"),
-        _text(record, "commit"),
-        [_timing(case, 0 if stopped else MIN_PASSES) for case in _field(record, "cases", list)],
-        [_figure(figure) for figure in _field(record, "figures", list, default=[])],
+        text_of(record, "created"),
+        text_of(record, "suite"),
+        texts_of(record, "device"),
+        texts_of(record, "versions"),
+        text_of(record, "commit"),
+        [_timing(case, MIN_PASSES if has_passes and not stopped else 0) for case in field_of(record, "cases", list)],
+        [_figure(figure) for figure in field_of(record, "figures", list, default=[])],
         stopped,
     )
     for name in "name", "compute_units":
-        _text(run.device, name)
+        text_of(run.device, name)
     if not 0 < len(run.measurements) == len(run.cases) + len(run.figures):
         raise ValueError("it must have at least one case or figure, and no two of one name")
     return run
 
 
-def read(path: Path) -> Results:
+def parsed(path: Path, parse: Callable[[object], _Value]) -> _Value:
+    """`parse` takes the file's JSON, and raises ValueError if it cannot use it."""
     try:
         with path.open("rb") as file:
             data = file.read(_MAX_BYTES + 1)
         if len(data) > _MAX_BYTES:
             raise ValueError(f"it is larger than {_MAX_BYTES >> 20} MiB")
-        return _results(json.loads(data))
+        return parse(json.loads(data))
     except OSError as error:
         raise UnusableFileError(path, error.strerror or str(error)) from None
     except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
         raise UnusableFileError(path, f"it is not JSON ({error})") from None
     except ValueError as error:
         raise UnusableFileError(path, printable(str(error))) from None
+
+
+def read(path: Path) -> Results:
+    return parsed(path, results_from)

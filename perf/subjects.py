@@ -44,8 +44,7 @@ def linalg_call(problem: LinalgProblem, batch: int, place: Place, distinct: int)
 def _gemm_call(problem: GemmProblem, batch: int, place: Place) -> Run:
     workload = Workload(problem, batch * problem.footprint, _DISTINCT)
     a, b, c = (place.repeated(operand, batch) for operand in (workload.a, workload.b, workload.c))
-    update = {"c": c, "alpha": -1, "beta": 1} if problem.updates else {}
-    call = partial(batchgemm.gemm, a, b, trans_a=problem.ops[0], trans_b=problem.ops[1], out=c, **update)
+    call = partial(batchgemm.gemm, a, b, **problem.keywords(c))
     warm_up(call)
     last = np.arange(batch)[-_DISTINCT:] % _DISTINCT
     c[-_DISTINCT:] = place.array(workload.c[last])

@@ -55,6 +55,11 @@ def speed_ups(cases: Iterable[Timing], *peers: str) -> dict[str, float]:
     return {case.name: min(map(case.ratio, peers)) for case in cases if all(map(case.has, peers))}
 
 
+def over_the_fastest(cases: Iterable[Timing]) -> dict[str, float]:
+    """Our speed over each case's fastest peer, by its name."""
+    return {case.name: case.speed_up() for case in cases}
+
+
 def mean_row(what: str, ratios: Mapping[str, float], target: str = "", cell: Cell = times) -> list[Row]:
     """It is empty if the run had none of these cases. So is `worst_row`."""
     return [Row(what, cell(statistics.geometric_mean(ratios.values())), target)] if ratios else []

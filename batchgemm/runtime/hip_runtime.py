@@ -95,6 +95,12 @@ DRIVER = Driver(
 )
 
 
+def memory_size(ordinal: int) -> int:
+    size = ctypes.c_size_t()
+    call("hipDeviceTotalMem", ctypes.byref(size), DRIVER.ask_number("hipDeviceGet", ordinal))
+    return size.value
+
+
 def processor_of(ordinal: int) -> str:
     """Such as "gfx942". Only the structure of all properties has it, and that differs between versions of ROCm."""
     name = "hipGetDevicePropertiesR0600"

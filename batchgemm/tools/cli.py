@@ -14,9 +14,10 @@ from batchgemm_kernels.abi.scalars import SCALAR_TYPES
 from batchgemm_kernels.compiler import cache
 from batchgemm_kernels.compiler.listings import listing
 from batchgemm_perf import command as bench
-from batchgemm_perf.option_types import OP_PAIRS, count, shape
+from batchgemm_perf.option_types import OP_PAIRS, count, file_path, shape
 from batchgemm_perf.provenance import installed_version, versions
 from batchgemm_perf.saved import UnusableFileError
+from batchgemm_perf.selection import SUITE_NAMES
 
 from ..core.device import HOST_ID
 from ..core.terminal import plain_console
@@ -27,6 +28,7 @@ from ..runtime.opencl_runtime import no_cpu_device_advice
 from .filling import fill
 from .info import description
 from .precompile import BLAS_TYPES
+from .report import DEFAULT_SUITES, write_report
 from .selftest import selftest
 from .tune import tune_shapes
 from .tuning_overview import users_table
@@ -93,8 +95,17 @@ def _selftest(arguments: argparse.Namespace, console: Console) -> int:
     return 0 if all(passed) else 1
 
 
+def _a_gpu_or_the_host() -> str:
+    return next((found.id for found in devices() if found.kind != "cpu"), HOST_ID)
+
+
+def _report(arguments: argparse.Namespace, console: Console) -> int:
+    device_id = arguments.device or _a_gpu_or_the_host()
+    return 0 if write_report(device_id, arguments.suite, arguments.only, arguments.output, console) else 1
+
+
 def _tune(arguments: argparse.Namespace, console: Console) -> int:
-    context = context_named(arguments.device or next((found.id for found in devices() if found.kind != "cpu"), HOST_ID))
+    context = context_named(arguments.device or _a_gpu_or_the_host())
     tune_shapes(context, arguments.dtype, arguments.shape, arguments.ops, arguments.batch, arguments.again, console)
     return 0
 
@@ -121,15 +132,25 @@ def _parser() -> argparse.ArgumentParser:
     test.add_argument("--emulate", choices=list(ARCHITECTURES), help="check this architecture's rows, emulated")
     test.set_defaults(run=_selftest)
     tune = commands.add_parser("tune", help="time candidate kernels, and keep the winners for later calls")
-    tune.add_argument(
-        "--device", metavar="ID", help="one of the ids that `info` lists (default: a GPU, if there is one)"
-    )
+    a_device = "one of the ids that `info` lists (default: a GPU, if there is one)"
+    tune.add_argument("--device", metavar="ID", help=a_device)
     tune.add_argument("--dtype", action="append", choices=numeric, metavar="DTYPE", help="default: the four BLAS types")
     tune.add_argument("--shape", action="append", type=shape, metavar="M,N,K", help="default: squares from 8 to 64")
     tune.add_argument("--ops", default="NN", choices=OP_PAIRS, metavar="NN")
     tune.add_argument("--batch", type=count, help="default: enough members to overflow the caches")
     tune.add_argument("--again", action="store_true", help="also time the shapes that the table has")
     tune.set_defaults(run=_tune)
+    report = commands.add_parser("report", help="write a device's selftest, benchmarks and tuning to a file to send us")
+    report.add_argument("--device", metavar="ID", help=a_device)
+    report.add_argument(
+        "--output", type=file_path, default="batchgemm-report.json", metavar="FILE", help="default: %(default)s"
+    )
+    suites = f"may be repeated (default: {', '.join(DEFAULT_SUITES)})"
+    report.add_argument("--suite", action="append", default=[], choices=SUITE_NAMES, help=suites)
+    report.add_argument(
+        "--only", default="", metavar="WORDS", help="keep the checks, cases and shapes with these words"
+    )
+    report.set_defaults(run=_report)
     cached = commands.add_parser("cache", help="show, empty or fill the cache of compiled kernels")
     cached.add_argument("--clear", action="store_true", help="empty it")
     cached.add_argument("--fill", action="store_true", help="compile the generic kernels now, so that no call waits")

@@ -79,14 +79,21 @@ def _outcome(context: Context, check: Check) -> str:
     return f"WRONG: {len(wrong)} of {result.size} elements, the first at {wrong[0].tolist()}" if len(wrong) else "ok"
 
 
+def title_of(check: Check) -> str:
+    return f"{check.dtype} {check.name}"
+
+
+def printed_outcome(context: Context, check: Check, console: Console) -> str:
+    """It is "ok", or else says what went wrong."""
+    outcome = _outcome(context, check)
+    console.print(f"  {title_of(check)}: {outcome}", soft_wrap=True)
+    return outcome
+
+
 def selftest(context: Context, only: str, emulate: str | None, console: Console) -> bool:
     """Print a line for each check as it ends, so that a crash leaves the ones before it."""
     device = context.device
-    checks = [
-        check
-        for check in checks_of(device, emulate)
-        if all(word in f"{check.dtype} {check.name}" for word in only.split())
-    ]
+    checks = [check for check in checks_of(device, emulate) if all(word in title_of(check) for word in only.split())]
     if not checks:
         raise ValueError(f"no check of {device} has the words {only!r}")
     console.print(f"{device}: target {device.target}, sub-groups of {device.sub_group_sizes}", end=", ")
@@ -94,8 +101,6 @@ def selftest(context: Context, only: str, emulate: str | None, console: Console)
     console.print(f"{device.local_memory_size} bytes of local memory{emulation}")
     passed = 0
     for check in track(checks, "checking", console=console, transient=True):
-        outcome = _outcome(context, check)
-        passed += outcome == "ok"
-        console.print(f"  {check.dtype} {check.name}: {outcome}", soft_wrap=True)
+        passed += printed_outcome(context, check, console) == "ok"
     console.print(f"{passed} of {len(checks)} checks passed")
     return passed == len(checks)

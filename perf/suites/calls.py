@@ -18,13 +18,15 @@ from ..call_problems import ROUTINES, CallProblem
 from ..harness import Suite, TimedCase, Timer, take_turns
 from ..machine import Machine
 from ..places import NumpyPlace, Place, Run, timed
+from ..platforms import Needs, Platform
 from ..results import OURS, Results, Timing
 from ..subjects import warm_up
 from ..tables import Row, mean_and_worst, mean_or_none, mean_row, number_table, speed_ups, times
 from ..workload import HostArray
 
 _CPU_SIZES, _GPU_SIZES, _CHECKS_SIZES = (3, 11, 30), (6, 9, 16), (3, 8, 16, 32)
-_BATCHES = {"NumPy": (1, 10, 30, 100, 300, 700), "dpnp": (10, 100, 700), "PyTorch": (10, 100, 1000, 10_000, 30_000)}
+_CPU_BATCHES = {"NumPy": (1, 10, 30, 100, 300, 700), "dpnp": (10, 100, 700)}
+_GPU_BATCHES = dict.fromkeys(("dpnp", "PyTorch"), (10, 100, 1000, 10_000, 30_000))
 _MODULES = {"NumPy": "numpy", "dpnp": "dpnp", "PyTorch": "torch"}
 _CPU_LARGE_BYTES, _GPU_LARGE_BYTES = 32 * 10**6, 96 * 10**6  # of the matrices in a large batch
 _GPU_CHECKS_BYTES = 1 << 30  # so that these cases time the checks, and not the latency of one more wait
@@ -74,6 +76,10 @@ class CallCase(TimedCase):
     def group(self) -> str:
         return _CHECKS if self.times_checks else self.library
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.problem.dtype, self.batch * self.problem.traffic)
+
     def __str__(self) -> str:
         size = "large" if self.is_large else f"batch={self.batch}"
         return f"{self.group} {self.problem} {size}"
@@ -112,7 +118,7 @@ class CallCase(TimedCase):
         self.problem.check(name, [operand[last] for operand in distinct], results)
 
     def _peer_call(self, place: Place, distinct: Sequence[HostArray]) -> tuple[Run, int]:
-        """A slow peer gets only the start of a large batch. The count of its members comes with the call."""
+        """A slow peer gets only the start of the batch. The count of its members comes with the call."""
         is_bounded = self.library == "PyTorch" and self.problem.routine in ("eigh", "svd")
         limit = min(self.batch, _MAX_SPECTRAL) if is_bounded else self.batch
         members = min(256, limit)
@@ -134,7 +140,8 @@ class CallCase(TimedCase):
         self._make_hot(calls)  # These arrays may be aligned otherwise than those of `warm_up`.
         bg.wait_for_kernels()
         members = dict.fromkeys(calls, self.batch)
-        if self.is_large and not self.times_checks:
+        # dpnp loops over the members in some routines, which takes seconds for a GPU's batches.
+        if (self.is_large or machine.platform.backend == "sycl") and not self.times_checks:
             calls[self.library], members[self.library] = self._peer_call(place, distinct)
         for name, call in calls.items():
             self._check(name, call(), place, distinct, members[name])
@@ -149,15 +156,16 @@ class CallCase(TimedCase):
         return _loop_timer(call, batch, machine)
 
 
-def _cases(on_a_gpu: bool) -> Iterator[CallCase]:
-    libraries = ["PyTorch"] if on_a_gpu else ["NumPy", "dpnp"]
-    large_bytes = _GPU_LARGE_BYTES if on_a_gpu else _CPU_LARGE_BYTES
-    for library, routine, n in itertools.product(libraries, ROUTINES, _GPU_SIZES if on_a_gpu else _CPU_SIZES):
-        problem = CallProblem(routine, n)
-        yield from (CallCase(problem, library, batch) for batch in _BATCHES[library])
+def _cases(platform: Platform) -> Iterator[CallCase]:
+    sizes, batches = (_GPU_SIZES, _GPU_BATCHES) if platform.has_gpu_cases else (_CPU_SIZES, _CPU_BATCHES)
+    libraries = ["NumPy", "dpnp"] if platform.backend == "cpu" else [platform.library]
+    large_bytes = platform.size_for(_CPU_LARGE_BYTES, _GPU_LARGE_BYTES)
+    for library, routine, n in itertools.product(libraries, ROUTINES, sizes):
+        problem = CallProblem(routine, n, platform.widest_real)
+        yield from (CallCase(problem, library, batch) for batch in batches[library])
         yield CallCase(problem, library, large_bytes // problem.matrix_bytes, is_large=True)
     variants = itertools.product(("solve", "inv"), (None, "pos"), ("float32", "float64"), _CHECKS_SIZES)
-    checks_bytes = _GPU_CHECKS_BYTES if on_a_gpu else _CPU_LARGE_BYTES
+    checks_bytes = platform.size_for(_CPU_LARGE_BYTES, _GPU_CHECKS_BYTES)
     for routine, assume_a, dtype, n in variants:
         problem = CallProblem(routine, n, dtype, assume_a)
         yield CallCase(problem, libraries[0], checks_bytes // problem.matrix_bytes, is_large=True, times_checks=True)
@@ -167,16 +175,24 @@ def _is_large(case: Timing) -> bool:
     return case.name.endswith(" large")
 
 
-def _summary(run: Results) -> Iterator[Row]:
-    small = [case for case in run.cases if not _is_large(case)]
+def _cpu_rows(small: Sequence[Timing]) -> Iterator[Row]:
     ratios = speed_ups((case for case in small if case.batch == 10 and case.shape[0] <= 11), "NumPy")
     yield from mean_and_worst("10 members of n = 3 and 11, against NumPy", ratios, "1x", "0.4x")
     ratios = speed_ups((case for case in small if case.batch >= 100), "NumPy")
     yield from mean_and_worst("100 to 700 members of n = 3 to 30, against NumPy", ratios, "4x", "1x")
     yield from mean_and_worst("10 to 700 members of n = 3 to 30, against dpnp", speed_ups(small, "dpnp"), "8x", "2x")
-    ratios = speed_ups((case for case in small if case.routine not in ("matmul", "det")), "PyTorch")
-    yield from mean_and_worst("10 to 30,000 members of n = 6 to 16, against torch.linalg", ratios, "1.5x", "0.9x")
-    for library in _BATCHES:
+
+
+def _gpu_rows(small: Sequence[Timing]) -> Iterator[Row]:
+    for library in _GPU_BATCHES:
+        ratios = speed_ups((case for case in small if case.routine not in ("matmul", "det")), library)
+        what = f"10 to 30,000 members of n = 6 to 16, against {_MODULES[library]}.linalg"
+        yield from mean_and_worst(what, ratios, "1.5x", "0.9x")
+
+
+def _summary(run: Results) -> Iterator[Row]:
+    yield from (_gpu_rows if run.has_gpu_cases else _cpu_rows)([case for case in run.cases if not _is_large(case)])
+    for library in _MODULES:
         yield from mean_and_worst(f"a large batch, against {library}", speed_ups(filter(_is_large, run.cases), library))
     if costs := {name: 1 / ratio for name, ratio in speed_ups(run.cases, _WITH_INFO).items()}:
         yield from mean_row("a default solve or inv, over its time with return_info=True", costs)
@@ -186,7 +202,7 @@ def _summary(run: Results) -> Iterator[Row]:
 
 def _batch_tables(run: Results, shows_targets: bool) -> Iterator[Table]:
     """They show from which batch size we are faster."""
-    for library, batches in _BATCHES.items():
+    for library, batches in (_GPU_BATCHES if run.has_gpu_cases else _CPU_BATCHES).items():
         rows: dict[str, dict[str, float]] = {}
         for case in run.cases:
             if case.group == library:

@@ -13,6 +13,7 @@ from rich.table import Table
 from ..harness import Suite, TimedCase, Timer, member_timer, take_turns
 from ..linalg_problems import DISTINCT, OUR_CALLS, LinalgProblem
 from ..machine import LinalgContender, Machine
+from ..platforms import Needs, Platform
 from ..results import OURS, OURS_ON_HOST, ROOFLINE, Results, Timing
 from ..subjects import linalg_call, subject, warm_up
 from ..tables import Cell, mean_or_none, number_table, share, speed_ups, times
@@ -67,19 +68,23 @@ class LinalgCase(TimedCase):
     def keywords(self) -> str:
         return f"{self} {self.column}".rstrip()
 
-    def batch(self, on_a_gpu: bool) -> int:
-        return self.given_batch or self.problem.batch(_GPU_WORKING_SET if on_a_gpu else _CPU_WORKING_SET)
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.problem.dtype, self.problem.traffic * (self.given_batch or 1))
+
+    def batch(self, platform: Platform) -> int:
+        return self.given_batch or self.problem.batch(platform.size_for(_CPU_WORKING_SET, _GPU_WORKING_SET))
 
     def notes(self, machine: Machine) -> list[str]:
         return machine.missing_peers(self.problem.routine)
 
     def measure(self, machine: Machine) -> Timing:
-        problem, batch = self.problem, self.batch(machine.is_gpu)
+        problem, batch = self.problem, self.batch(machine.platform)
         roofline = problem.traffic / machine.bandwidth
         distinct = min(DISTINCT, batch, math.ceil(_CHECKED_BYTES / problem.traffic))
         ours, operands = linalg_call(problem, batch, machine, distinct)
         contenders = {OURS: LinalgContender(machine.timeable(ours), batch), **machine.linalg_peers(problem, operands)}
-        if not machine.is_gpu:
+        if machine.platform.backend == "cpu":
             on_host = partial(OUR_CALLS[problem.routine], *map(machine.host, operands))
             warm_up(on_host)
             contenders[OURS_ON_HOST] = LinalgContender(on_host, batch)
@@ -97,7 +102,7 @@ def _problems(size_class: _SizeClass, routine: str, column: str) -> Iterator[Lin
             yield from (LinalgProblem(routine, n, dtype) for n in sizes)
 
 
-def _cases(on_a_gpu: bool) -> Iterator[LinalgCase]:
+def _cases(platform: Platform) -> Iterator[LinalgCase]:
     for column in _DTYPES:
         for size_class in _SIZE_CLASSES:
             for routine in size_class.routines:
@@ -125,11 +130,11 @@ def _table(
 
 def _tables(run: Results, shows_targets: bool) -> Iterator[Table]:
     def target(size_class: _SizeClass) -> str:
-        return size_class.gpu_target if run.is_on_a_gpu else size_class.cpu_target
+        return size_class.gpu_target if run.has_gpu_cases else size_class.cpu_target
 
     ratios = {case.name: case.speed_up() for case in run.cases}
     yield _table("Geometric means, over the fastest peer", ratios, times, target if shows_targets else None)
-    if run.is_on_a_gpu:
+    if run.has_gpu_cases:
         yield _table("The same, of the roofline", speed_ups(run.cases, ROOFLINE), share)
     else:
         ratios = {case.name: _speed_up_on_the_peers_arrays(case) for case in run.cases}

@@ -1,4 +1,7 @@
-"""The `mkl` suite: plain calls on NumPy arrays beside oneMKL's strided batches, inside the caches and beyond them."""
+"""The `mkl` suite: plain calls beside oneMKL's strided batches, inside the caches and beyond them.
+
+The arrays are NumPy's. A SYCL device gets the products alone, on dpnp's.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +22,7 @@ from ..harness import Suite, TimedCase, Timer, member_timer, take_turns
 from ..linalg_problems import LinalgProblem
 from ..machine import Machine
 from ..places import Run, timed
+from ..platforms import Needs, Platform
 from ..results import OURS, Results, Timing
 from ..subjects import warm_up
 from ..tables import Row, mean_row, speed_ups, worst_row
@@ -51,6 +55,17 @@ def _gemm(dtype: str, n: int, size: int) -> _Contest:
         run()
         workload.check(name, out)
     return _Contest(workload.problem, workload.batch, runs)
+
+
+def _sycl_gemm(machine: Machine, dtype: str, n: int, size: int) -> _Contest:
+    workload = Workload(GemmProblem(dtype, n, n, n), size)
+    contenders = machine.gemm_contenders(workload)
+    if "oneMKL" not in contenders:
+        raise RuntimeError(f"the mkl suite cannot run. {' '.join(machine.missing_peers('gemm'))}")
+    warm_up(contenders[OURS].run, int(_WARM_UP_BYTES / size))
+    for contender in contenders.values():
+        contender.check()
+    return _Contest(workload.problem, workload.batch, {OURS: contenders[OURS].run, _PEER: contenders["oneMKL"].run})
 
 
 def _lu_factor(dtype: str, n: int, size: int) -> _Contest:
@@ -97,16 +112,21 @@ class MklCase(TimedCase):
     def __str__(self) -> str:
         return f"{self.routine} {self.dtype} n={self.n} {self.megabytes}MB"
 
-    def _contest(self) -> _Contest:
-        return (_gemm if self.routine == "gemm" else _lu_factor)(self.dtype, self.n, self.megabytes * 10**6)
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.dtype, self.megabytes * 10**6)
+
+    def _contest(self, machine: Machine) -> _Contest:
+        gemm = partial(_sycl_gemm, machine) if machine.platform.backend == "sycl" else _gemm
+        return (gemm if self.routine == "gemm" else _lu_factor)(self.dtype, self.n, self.megabytes * 10**6)
 
     def measure(self, machine: Machine) -> Timing:
-        problem, batch, runs, restore = self._contest()
+        problem, batch, runs, restore = self._contest(machine)
         timers = {name: member_timer(partial(_seconds, machine, restore), run, batch) for name, run in runs.items()}
         return self.timing(problem, batch, take_turns(timers, _ROUNDS), group=f"{self.megabytes}MB")
 
     def pass_timer(self, machine: Machine, batch: int) -> Timer:
-        contest = self._contest()
+        contest = self._contest(machine)
 
         def timer() -> float:
             if contest.restore:
@@ -117,11 +137,10 @@ class MklCase(TimedCase):
         return timer
 
 
-def _cases(on_a_gpu: bool) -> Iterator[MklCase]:
-    if not on_a_gpu:
-        for routine, sizes in _SIZES.items():
-            for megabytes, dtype, n in itertools.product(_MEGABYTES, TYPES, sizes):
-                yield MklCase(routine, dtype, n, megabytes)
+def _cases(platform: Platform) -> Iterator[MklCase]:
+    for routine in {"cuda": [], "hip": [], "sycl": ["gemm"]}.get(platform.backend, [*_SIZES]):
+        for megabytes, dtype, n in itertools.product(_MEGABYTES, TYPES, _SIZES[routine]):
+            yield MklCase(routine, dtype, n, megabytes)
 
 
 def _summary(run: Results) -> Iterator[Row]:

@@ -13,6 +13,7 @@ import numpy as np
 
 import batchgemm as bg
 from batchgemm.arrays import read_arrays
+from batchgemm.core.device import Device
 from batchgemm.planning.offline import dense_product
 from batchgemm.runtime.context import Context
 from batchgemm.tuning.tuner import best_of
@@ -20,7 +21,8 @@ from batchgemm.tuning.tuner import best_of
 from ..gemm_problems import TYPES, GemmProblem
 from ..harness import Case, FigureCase, Suite, TimedCase, Timer, member_timer, take_turns
 from ..machine import Machine
-from ..places import Run
+from ..places import Array, Run
+from ..platforms import Needs, Platform
 from ..results import OURS, Figure, Results, Timing
 from ..subjects import warm_up
 from ..tables import Row, figure_rows, mean_and_worst, speed_ups
@@ -79,9 +81,15 @@ class PlanCase(TimedCase):
     name: str
     group: str
     contest: Callable[[Machine], _Contest]
+    dtype: str
+    size: int = 0
 
     def __str__(self) -> str:
         return self.name
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(self.dtype, self.size)
 
     def measure(self, machine: Machine) -> Timing:
         contest = self.contest(machine)
@@ -111,13 +119,11 @@ def _context(machine: Machine) -> Context:
     return read_arrays("bench", {"a": machine.array(np.zeros(1, "float32"))})["a"].context
 
 
-def _wave(machine: Machine, problem: GemmProblem) -> _Contest:
-    """The batch has the fewest members whose tiles are more than the device holds at once."""
-    device = _context(machine).device
+def _just_over_a_wave(device: Device, problem: GemmProblem) -> int:
+    """The fewest members whose tiles are more than the device holds at once."""
     whole = dense_product("bench", device, problem.dtype, problem.shape, 1, options=bg.Options(dispatch="tiles"))
     launch = whole.launch(True)
-    batch = device.compute_units * launch.resident // launch.work_tiles * launch.members + 1
-    return _dispatch(machine, problem, batch, bg.Options(dispatch="stream_k"))
+    return device.compute_units * launch.resident // launch.work_tiles * launch.members + 1
 
 
 def _against_the_tuner(problem: GemmProblem, batch: int | None, machine: Machine, min_rounds: int) -> list[Figure]:
@@ -132,9 +138,22 @@ def _assert_close(name: str, result: HostArray, expected: HostArray, tolerance: 
         raise WrongResultError(f"{name} computed a wrong result")
 
 
-def _gelu(machine: Machine) -> _Contest:
-    import torch
+def _gelu_peer(machine: Machine, a: Array, b: Array, bias: Array, product: Array, out: Array) -> dict[str, Run]:
+    if machine.platform.library == "PyTorch":
+        torch = machine.library
+        return {"baddbmm and gelu": lambda: torch.ops.aten.gelu.out(torch.baddbmm(bias, a, b, out=product), out=out)}
+    import dpnp
+    from dpnp.scipy.special import erf
 
+    def run() -> None:
+        x = dpnp.add(dpnp.matmul(a, b, out=product), bias, out=product)
+        erf(dpnp.multiply(x, math.sqrt(0.5), out=out), out=out)
+        dpnp.multiply(dpnp.multiply(dpnp.add(out, 1, out=out), x, out=out), 0.5, out=out)
+
+    return {"dpnp's matmul and erf": run}
+
+
+def _gelu(machine: Machine) -> _Contest:
     workload = Workload(GemmProblem("float32", 32, 32, 32), machine.working_set)
     host_bias = np.linspace(-1, 1, 32, dtype="float32")
     x = workload.a.astype(float) @ workload.b + host_bias
@@ -144,11 +163,11 @@ def _gelu(machine: Machine) -> _Contest:
 
     def check(name: str) -> None:
         _assert_close(name, machine.host(out), expected, 34 * 33 * 2**-23)
-        out.fill_(math.nan)
+        out[...] = math.nan
 
     runs: dict[str, Run] = {
         OURS: partial(bg.gemm, a, b, out=out, epilogue=bg.Epilogue(bias, "gelu")),
-        "baddbmm and gelu": lambda: torch.ops.aten.gelu.out(torch.baddbmm(bias, a, b, out=product), out=out),
+        **_gelu_peer(machine, a, b, bias, product, out),
     }
     return _Contest(workload.problem, workload.batch, runs, check)
 
@@ -168,9 +187,9 @@ def _mixed_sizes(machine: Machine, dtype: str) -> _Contest:
     products = bg.grouped_plan([*map(machine.array, a)], [*map(machine.array, b)])
     results = {OURS: products()}
     runs = {OURS: machine.timeable(products)}
-    if machine.is_gpu:
-        peers = machine.matmul_peers(machine.array(_padded(a)), machine.array(_padded(b)))
-        runs["padded cuBLAS"], results["padded cuBLAS"] = peers["cuBLAS"]
+    if machine.platform.has_gpu_cases:
+        for name, peer in machine.matmul_peers(machine.array(_padded(a)), machine.array(_padded(b))).items():
+            runs[f"padded {name}"], results[f"padded {name}"] = peer
     else:
         outs = results["a NumPy loop"] = [np.empty((m, n), dtype) for m, n, _ in sizes]
         runs["a NumPy loop"] = lambda: [np.matmul(x, y, out=z) for x, y, z in zip(a, b, outs, strict=True)]
@@ -184,25 +203,39 @@ def _mixed_sizes(machine: Machine, dtype: str) -> _Contest:
     return _Contest(GemmProblem(dtype, mean_size, mean_size, mean_size), _MIXED_MEMBERS, runs, check)
 
 
-def _cases(on_a_gpu: bool) -> Iterator[Case]:
+def _dispatch_case(name: str, group: str, problem: GemmProblem, batch: int, options: bg.Options | None) -> PlanCase:
+    contest = partial(_dispatch, problem=problem, batch=batch, options=options)
+    return PlanCase(name, group, contest, problem.dtype, batch * problem.footprint)
+
+
+def _cases(platform: Platform) -> Iterator[Case]:
     for problem, batch in itertools.product(_LONG_K, (1, 3, 8)):
-        yield PlanCase(f"long {problem} batch {batch}", "long K", partial(_dispatch, problem=problem, batch=batch))
-    if on_a_gpu:
+        yield _dispatch_case(f"long {problem} batch {batch}", "long K", problem, batch, None)
+    if platform.has_gpu_cases:
+        stream_k = bg.Options(dispatch="stream_k")
         for problem in _WAVES:
-            yield PlanCase(f"wave {problem}", "just over a wave, stream_k", partial(_wave, problem=problem))
-        yield PlanCase("gelu float32 32x32x32", "bias and GELU", _gelu)
+            # A type that the device lacks cannot be planned, and its case is skipped.
+            batch = 1 if platform.obstacle(Needs(problem.dtype)) else _just_over_a_wave(platform.device, problem)
+            yield _dispatch_case(f"wave {problem}", "just over a wave, stream_k", problem, batch, stream_k)
+        yield PlanCase("gelu float32 32x32x32", "bias and GELU", _gelu, "float32")
     for dtype in "float64", "float32":
-        yield PlanCase(f"mixed {dtype}", f"mixed sizes, {dtype}", partial(_mixed_sizes, dtype=dtype))
+        padded_size = _MIXED_MEMBERS * 3 * _MAX_MIXED_SIZE**2 * np.dtype(dtype).itemsize
+        yield PlanCase(
+            f"mixed {dtype}", f"mixed sizes, {dtype}", partial(_mixed_sizes, dtype=dtype), dtype, padded_size
+        )
     for problem, members in _UNTUNED:
         name = f"default {problem} batch {members}" if members else f"default {problem}"
-        yield FigureCase(name, partial(_against_the_tuner, problem, members))
+        needs = Needs(problem.dtype, (members or 1) * problem.footprint)
+        yield FigureCase(name, partial(_against_the_tuner, problem, members), needs)
 
 
 def _summary(run: Results) -> Iterator[Row]:
     for group in dict.fromkeys(case.group for case in run.cases):
         cases = [case for case in run.cases if case.group == group]
-        ratios = {peer: speed_ups(cases, peer) for peer in cases[0].peers if peer not in ("dpnp", "NumPy")}
-        ratios["the faster of dpnp and NumPy"] = speed_ups(cases, "dpnp", "NumPy")
+        ratios = {peer: speed_ups(cases, peer) for peer in cases[0].peers}
+        if {"dpnp", "NumPy"} <= ratios.keys():
+            del ratios["dpnp"], ratios["NumPy"]
+            ratios["the faster of dpnp and NumPy"] = speed_ups(cases, "dpnp", "NumPy")
         for peer, by_case in ratios.items():
             what = f"{group}, against {peer}"
             yield from mean_and_worst(what, by_case, _TARGETS.get(what, ""))

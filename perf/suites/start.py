@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 from ..harness import FigureCase, Suite
 from ..machine import Machine
+from ..platforms import Needs, Platform
 from ..results import Figure
 from ..tables import figure_rows
 from . import new_shapes
@@ -52,10 +53,13 @@ def _dpnp_script(machine: Machine, min_rounds: int) -> Iterator[Figure]:
     yield Figure(_LATER, statistics.median(later), "s", costs=later)
 
 
-def _cases(on_a_gpu: bool) -> list[FigureCase]:
-    if on_a_gpu:
-        return [FigureCase("new shapes", lambda machine, min_rounds: new_shapes.figures())]
-    return [FigureCase("numpy script", _numpy_script), FigureCase("dpnp script", _dpnp_script)]
+def _cases(platform: Platform) -> list[FigureCase]:
+    if platform.has_gpu_cases:
+        obstacle = platform.obstacle(Needs("float64"))
+        note = f"Skipped the shapes in float64 and complex128: {obstacle}." if obstacle else ""
+        return [FigureCase("new shapes", lambda machine, min_rounds: new_shapes.figures(machine), note=note)]
+    with_dpnp = [FigureCase("dpnp script", _dpnp_script)] if platform.backend == "cpu" else []
+    return [FigureCase("numpy script", _numpy_script), *with_dpnp]
 
 
 SUITE = Suite(_cases, lambda run: figure_rows(run.figures, _TARGETS))

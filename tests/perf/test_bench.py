@@ -9,17 +9,20 @@ import pytest
 
 pytest.importorskip("dpnp")
 
+from batchgemm.planning.offline import offline_device
 from batchgemm.tools import cli
-from batchgemm_perf import cpu_overheads, libxsmm, option_types, selection
+from batchgemm_perf import dpnp_overheads, libxsmm, option_types, selection
 from batchgemm_perf.call_problems import ROUTINES, CallProblem
 from batchgemm_perf.gemm_cpu import contenders
 from batchgemm_perf.gemm_problems import GemmProblem
 from batchgemm_perf.linalg_problems import OUR_CALLS, LinalgProblem
+from batchgemm_perf.platforms import Platform
 from batchgemm_perf.results import OURS, OURS_ON_HOST, Figure, Results, Timing
 from batchgemm_perf.suites import calls, linalg, plans, scale, script
 from batchgemm_perf.suites.gemm import cpu_rows, gpu_rows
 from batchgemm_perf.workload import Workload, WrongResultError
 
+CPU, GPU = Platform(offline_device("AVX2"), "cpu"), Platform(offline_device("sm_90"), "cuda")
 CASES = [
     GemmProblem("float64", 5, 6, 7),
     GemmProblem("float32", 5, 6, 7, "TC"),
@@ -57,7 +60,7 @@ def test_one_wrong_element_fails_the_check(member, error):
 @pytest.mark.parametrize("on_a_gpu", [False, True])
 @pytest.mark.parametrize("suite", selection.SUITE_NAMES)
 def test_a_suite_has_each_case_once(suite, on_a_gpu):
-    names = [str(case) for case in selection.suite_named(suite).cases(on_a_gpu)]
+    names = [str(case) for case in selection.suite_named(suite).cases(GPU if on_a_gpu else CPU)]
     assert len(names) == len(set(names))
     if suite == "full":
         assert len(names) == (5 * 39 if on_a_gpu else 4 * 38)
@@ -84,7 +87,7 @@ def test_the_linalg_summary_also_gives_us_the_peers_kind_of_array():
 
 
 def test_bench_prints_its_tables(timings, capsys, monkeypatch):
-    monkeypatch.setattr(cpu_overheads, "_ROUNDS", 1)
+    monkeypatch.setattr(dpnp_overheads, "_ROUNDS", 1)
     assert cli.main(["bench", "--only", "float64 16x16x16"]) == 0
     output = capsys.readouterr().out
     assert all(part in output for part in ("float64 16x16x16 NN", "GFLOP/s", "16 matrices of 8 x 8", "was checked"))
@@ -179,7 +182,8 @@ def test_the_calls_summary_has_each_case_in_its_row():
         return case.timing(case.problem, case.batch, [{OURS: 1, peer: ratio}], case.group)
 
     def means(on_a_gpu):
-        run = Results("", "calls", {}, {}, "", [*map(timing, calls.SUITE.cases(on_a_gpu))])
+        platform = GPU if on_a_gpu else CPU
+        run = Results("", "calls", {"kind": platform.device.kind}, {}, "", [*map(timing, calls.SUITE.cases(platform))])
         return [row.measured for row in calls.SUITE.summary(run) if not row.what.startswith("worst")]
 
     assert means(on_a_gpu=False) == ["10.00x", "275.89x", "88.79x", "7.00x", "7.00x", "2.00x"]

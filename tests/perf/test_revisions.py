@@ -63,7 +63,7 @@ def test_a_revisions_process_imports_only_public_names():
 
 def test_a_wrong_result_is_not_timed(checkout, capsys):
     change_gemm("real(*x, **y, alpha=2)")
-    assert revisions.main(["HEAD", *CASE]) == 2
+    assert revisions.main(["HEAD", *CASE, "--device", "opencl:cpu:0"]) == 2
     assert "the new revision failed: WrongResultError" in capsys.readouterr().err
 
 
@@ -98,7 +98,7 @@ def test_only_an_unclear_case_gets_more_passes(host, monkeypatch):
     asked = []
     slow = math.log(1.25)
 
-    def shifts(trees, cases, on_a_gpu):
+    def shifts(trees, cases, platform):
         asked.append(len(cases))
         return iter([0, -0.5, *[0, slow] * 8] if len(asked) == 1 else [slow] * 9)
 

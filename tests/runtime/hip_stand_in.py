@@ -21,6 +21,7 @@ SIGNATURES = {
     "hipDeviceGet": [INT, c_int],
     "hipDeviceGetName": [c_void_p, c_int, c_int],
     "hipDeviceGetAttribute": [INT, c_int, c_int],
+    "hipDeviceTotalMem": [POINTER(c_size_t), c_int],
     "hipGetDeviceProperties": [c_void_p, c_int],
     "hipPointerGetAttribute": [INT, c_int, c_void_p],
     "hipMalloc": [HANDLE, c_size_t],
@@ -48,6 +49,7 @@ class Hip:
     def __init__(self, *processors):
         self.processors, self.device, self.refuses = processors, 0, lambda spec: False
         self.memory, self.modules, self.events = {}, [None], []
+        self.memory_size = 1 << 30
         self.hipGetErrorString = lambda status: b"a stand-in's error"
         self._callbacks = [CFUNCTYPE(c_int, *SIGNATURES[name])(self._status_of(name)) for name in SIGNATURES]
         for name, callback in zip(SIGNATURES, self._callbacks, strict=True):
@@ -76,6 +78,9 @@ class Hip:
     def _DeviceGetAttribute(self, value, attribute, device):
         value[0] = ATTRIBUTES[attribute]
 
+    def _DeviceTotalMem(self, size, device):
+        size[0] = self.memory_size
+
     def _GetDeviceProperties(self, properties, device):
         text = b"Not a gfx900".ljust(396, b"\0") + f"{self.processors[device]}:sramecc+:xnack-\0".encode()
         ctypes.memmove(properties, text, len(text))
@@ -85,7 +90,7 @@ class Hip:
         return INVALID_VALUE * (attribute != 9)
 
     def _Malloc(self, address, size):
-        if size > 1 << 30:
+        if size > self.memory_size:
             return OUT_OF_MEMORY
         block = np.empty(size, "uint8")
         address[0], self.memory[block.ctypes.data] = block.ctypes.data, (block, self.device)

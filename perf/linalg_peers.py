@@ -1,4 +1,4 @@
-"""The CPU's peers for the `linalg` suite: NumPy, SciPy and dpnp, none of which checks its input."""
+"""NumPy, SciPy and dpnp as peers in the `linalg` suite. None of them checks its input."""
 
 from __future__ import annotations
 
@@ -6,13 +6,12 @@ from collections.abc import Callable
 from functools import partial
 from types import ModuleType
 
-import dpnp
-import dpnp.scipy.linalg
 import numpy as np
 
 from .linalg_problems import LinalgProblem
 from .machine import LinalgContender
-from .places import Array, timed
+from .places import Array, Place, Run, timed
+from .workload import HostArray
 
 _UNCHECKED = {"check_finite": False}
 
@@ -52,25 +51,28 @@ def has_scipy() -> bool:
     return np.lib.NumpyVersion(scipy.__version__) >= "1.16.0"
 
 
-def peers(problem: LinalgProblem, operands: list[Array]) -> dict[str, LinalgContender]:
+def _contender(call: Callable[..., object], arrays: list[Array], place: Place) -> LinalgContender:
     """A peer that would take long gets as much of the batch as it does in a tenth of a second."""
-    on_host = [dpnp.asnumpy(operand) for operand in operands]
-    batch = len(operands[0])
-    found = {}
 
-    def on(call: Callable[..., object], arrays: list[Array], members: int) -> LinalgContender:
-        first_members = [array[:members] for array in arrays]
-        return LinalgContender(lambda: (call(*first_members), operands[0].sycl_queue.wait()), members)
+    def on(members: int) -> Run:
+        return partial(call, *(array[:members] for array in arrays))
 
-    for name, call, arrays in (
-        ("NumPy", _plain_call(problem, np), on_host),
-        ("SciPy", _scipy_call(problem), on_host),
-        ("dpnp", _plain_call(problem, dpnp) or partial(dpnp.scipy.linalg.lu_factor, **_UNCHECKED), operands),
-    ):
-        if call:
-            members = min(16, batch)
-            on(call, arrays, members).run()
-            while members < batch and (taken := timed(on(call, arrays, members).run)) < 0.05:
-                members = min(int(members * min(0.1 / taken, 16)), batch)
-            found[name] = on(call, arrays, members)
-    return found
+    batch = len(arrays[0])
+    members = min(16, batch)
+    place.synchronous(on(members))()
+    while members < batch and (taken := timed(place.synchronous(on(members)))) < 0.05:
+        members = min(int(members * min(0.1 / taken, 16)), batch)
+    return LinalgContender(place.timeable(on(members)), members)
+
+
+def on_the_host(problem: LinalgProblem, operands: list[HostArray], place: Place) -> dict[str, LinalgContender]:
+    calls = {"NumPy": _plain_call(problem, np), "SciPy": _scipy_call(problem)}
+    return {name: _contender(call, operands, place) for name, call in calls.items() if call}
+
+
+def of_dpnp(problem: LinalgProblem, operands: list[Array], place: Place) -> LinalgContender:
+    """It calls oneMKL's LAPACK."""
+    import dpnp
+    import dpnp.scipy.linalg
+
+    return _contender(_plain_call(problem, dpnp) or partial(dpnp.scipy.linalg.lu_factor, **_UNCHECKED), operands, place)

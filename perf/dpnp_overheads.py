@@ -1,4 +1,4 @@
-"""What a call costs besides its arithmetic: latency, first calls, compiles and memory."""
+"""What a call on dpnp arrays costs besides its arithmetic: latency, first calls, compiles and memory."""
 
 from __future__ import annotations
 
@@ -25,13 +25,15 @@ from .subjects import warm_up
 _ROUNDS, _CALLS = 15, 100
 
 
-def figures(device: str, thorough: bool) -> Iterator[Figure]:
+def small_calls(device: str, dtype: str) -> Iterator[Figure]:
     for result, has_out in ("into out", True), ("new result", False):
-        ours, theirs = _small_call(device, has_out)
+        ours, theirs = _small_call(device, dtype, has_out)
         yield Figure(f"16 matrices of 8 x 8, {result}", ours * 1e6, "us")
         yield Figure(f"16 matrices of 8 x 8, {result}, against dpnp", theirs / ours, "x")
-    if not thorough:
-        return
+
+
+def new_processes(device: str) -> Iterator[Figure]:
+    """The device must be a CPU, whose memory is the process's."""
     with tempfile.TemporaryDirectory() as cache:
         ever, _ = _in_new_process("_first_call", device, cache)
         later, compiles = _in_new_process("_first_call", device, cache)
@@ -45,10 +47,11 @@ def figures(device: str, thorough: bool) -> Iterator[Figure]:
     yield Figure("memory beyond the result, for ten times the batch", large / 2**20, "MiB")
 
 
-def _small_call(device: str, has_out: bool) -> tuple[float, float]:
+def _small_call(device: str, dtype: str, has_out: bool) -> tuple[float, float]:
     """Seconds for us and for dpnp to multiply 16 matrices of 8 x 8, and wait."""
-    a = dpnp.asarray(np.random.default_rng(0).random((16, 8, 8)), device=device)
-    np.testing.assert_allclose(batchgemm.matmul(a, a).asnumpy(), a.asnumpy() @ a.asnumpy(), rtol=1e-14)
+    a = dpnp.asarray(np.random.default_rng(0).random((16, 8, 8)).astype(dtype), device=device)
+    tolerance = 45 * float(np.finfo(dtype).eps)
+    np.testing.assert_allclose(batchgemm.matmul(a, a).asnumpy(), a.asnumpy() @ a.asnumpy(), rtol=tolerance)
     out = dpnp.empty_like(a) if has_out else None
 
     def mean_call(matmul: Callable[..., object]) -> float:
