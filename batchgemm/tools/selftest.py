@@ -11,18 +11,20 @@ from rich.progress import track
 
 from batchgemm_kernels.abi.architectures import ARCHITECTURES
 from batchgemm_kernels.abi.mma_atoms import MmaAtom, atoms_of
-from batchgemm_kernels.abi.mma_table import PRESETS
+from batchgemm_kernels.abi.mma_table import PRESETS, WARPGROUP_TILES
 from batchgemm_kernels.abi.scalars import SCALAR_TYPES
 
 from ..call.exact_products import product_on, small_integers
 from ..core.device import Device
 from ..planning.gemm.mma_configs import untuned_configs
-from ..planning.gemm.wide_configs import wide_tiles_for
+from ..planning.gemm.wide_configs import cut_rows, generic_tiles_for, rows_for
 from ..planning.options import Options, Pinned
 from ..runtime.context import Context
 
 _TYPES = ("float32", "float64", "complex64", "complex128")
 _BATCH = 5
+_LONG_K = 200  # several K blocks, and then part of one
+_ODD_SIZES = ((3, 3, 3), (9, 1, 4), (15, 15, 15), (27, 27, 27), (201, 23, 57), (20, 20, 700))
 
 
 class Check(NamedTuple):
@@ -48,6 +50,32 @@ def _atom_checks(atom: MmaAtom, emulate: str | None) -> Iterator[Check]:
             yield Check(name, dtype, size, options, Pinned(atom, config), specialise=True)
 
 
+def _wide_tile_checks(device: Device, dtype: str) -> Iterator[Check]:
+    scalar = SCALAR_TYPES[dtype]
+    for tile in generic_tiles_for(device, scalar):
+        size = tile.m + 3, tile.n + 5, 37
+        yield Check(f"WideTile {tile.m} x {tile.n}, generic kernel", dtype, size, Options(tile=tile))
+    for row in rows_for(device, scalar):
+        size = row.m, row.n, _LONG_K
+        for tile in cut_rows((row,), size, scalar, device.local_memory_size)[:1]:
+            name = f"WideTile {row.m} x {row.n} of {row.members} in {row.thread_m} x {row.thread_n}"
+            yield Check(name, dtype, size, Options(tile=tile), specialise=True)
+    for size in _ODD_SIZES:
+        yield Check(f"WideTile cut to {size}", dtype, size, Options(kernel="wide_tile"), specialise=True)
+
+
+def _nvidia_checks(device: Device, emulate: str | None) -> Iterator[Check]:
+    options = Options(emulate=emulate)
+    for dtype, presets in PRESETS.items():
+        yield from (Check(f"preset {size}", dtype, size, options, specialise=True) for size in presets)
+        yield from (Check(f"cut to {size}", dtype, size, options, specialise=True) for size in _ODD_SIZES[-2:])
+    for config in WARPGROUP_TILES if device.has_warpgroups and not emulate else ():
+        size = config.m + 8, config.n + 16, 328
+        yield Check(
+            f"wgmma, {config.m} x {config.n}", "bfloat16", size, options, Pinned(config=config), specialise=True
+        )
+
+
 def checks_of(device: Device, emulate: str | None = None) -> Iterator[Check]:
     family = ARCHITECTURES.get(emulate or device.architecture)
     has_float64 = device.has_float64 and (family is None or family.has_float64)
@@ -56,17 +84,14 @@ def checks_of(device: Device, emulate: str | None = None) -> Iterator[Check]:
         if atom.accumulator == atom.operand.accumulator:  # An atom with narrower sums serves no product.
             yield from _atom_checks(atom, emulate)
     if family and family.vendor == "nvidia":
-        for dtype, presets in PRESETS.items():
-            for size in presets:
-                yield Check(f"preset {size}", dtype, size, Options(emulate=emulate), specialise=True)
+        yield from _nvidia_checks(device, emulate)
     elif device.kind == "cpu" and not emulate:
         for dtype in types:
             for name, size in ("vector_tile", (37, 35, 300)), ("dot", (9, 1, 70)), ("batch_lanes", (2, 2, 2)):
                 yield Check(name, dtype, size, Options())
     else:
         for dtype in types:
-            for tile in wide_tiles_for(device, SCALAR_TYPES[dtype]):
-                yield Check(f"WideTile {tile.m} x {tile.n}", dtype, (tile.m + 3, tile.n + 5, 37), Options(tile=tile))
+            yield from _wide_tile_checks(device, dtype)
 
 
 def _outcome(context: Context, check: Check) -> str:

@@ -109,8 +109,8 @@ def busy_registers(thread_m: int, thread_n: int, scalar: ScalarType) -> int:
 
 
 # A lane of an Intel GPU has 128 registers of 32 bits in its narrowest sub-groups: 8 lanes on Xe-HPG, and 16 on Xe-HPC
-# and Xe2. So many of them may hold sums, fragments and the next K block. Addresses need the others.
-MAX_REGISTERS = 96
+# and Xe2. So many of them may hold sums, fragments and the loads of the next K block, or its compiler spills.
+MAX_REGISTERS = 86
 # A core has 128 KiB of local memory, and hands it out in powers of two. This leaves room for four groups.
 MAX_LOCAL_SIZE = 32 << 10
 

@@ -15,7 +15,6 @@ from ..lang import (
     div_mod_32,
     is_less_32,
     load_padded_run,
-    local_id,
     pointer,
     signs,
     store_run,
@@ -27,8 +26,8 @@ from .shared_tiles import Triple, offset
 
 
 @device
-def _element_number(config: Params, staging: Params, turn: int) -> int:
-    return (turn * config.group_size + local_id()) * staging.chunk
+def _element_number(config: Params, staging: Params, item: int, turn: int) -> int:
+    return (turn * config.group_size + item) * staging.chunk
 
 
 @device
@@ -42,16 +41,16 @@ def _place_in_turn(config: Params, staging: Params, number: int) -> Triple:
 
 
 @device
-def _chunk_of(config: Params, staging: Params, turn: int) -> tuple[Triple, bool]:
+def _chunk_of(config: Params, staging: Params, item: int, turn: int) -> tuple[Triple, bool]:
     """The member, row or column, and k of this work-item's chunk, and whether it has one in that turn."""
     if not staging.has_grid:
-        number, total = _element_number(config, staging, turn), staging.members * staging.extent * config.kc
+        number, total = _element_number(config, staging, item, turn), staging.members * staging.extent * config.kc
         are_all_busy = (turn + 1) * config.group_size * staging.chunk <= total
         return _place_in_turn(config, staging, number), are_all_busy | is_less_32(number, total)
     # On a grid, a work-item's chunks lie at constant distances, so it keeps one address for all of them.
     items, turns = staging.items, staging.turns
     lines, length = (staging.extent, config.kc) if staging.along_k else (config.kc, staging.extent)
-    rest, x = div_mod_32(local_id(), items.x)
+    rest, x = div_mod_32(item, items.x)
     z, y = div_mod_32(rest, items.y)
     rest, turn_x = div_mod_32(turn, turns.x)
     turn_z, turn_y = div_mod_32(rest, turns.y)
@@ -76,38 +75,47 @@ def stagers(
     granule = GRANULE // size
 
     @device
-    def elements_left(config: Params, staging: Params, turn: int, place: Triple, extents: Triple) -> int:
+    def elements_left(config: Params, staging: Params, item: int, turn: int, place: Triple, extents: Triple) -> int:
         """From a chunk's start to the end of its line."""
         members, extent, k_left = extents
         if staging.flat:
-            return members * staging.extent * config.kc - _element_number(config, staging, turn)
+            return members * staging.extent * config.kc - _element_number(config, staging, item, turn)
         member, i, k = place
         along, across = (k_left - k, extent - i) if staging.along_k else (extent - i, k_left - k)
         return along if is_less_32(member, members) & is_less_32(0, across) else 0
 
     @device
     def fetch(
-        config: Params, staging: Params, held: Registers, first_turn: int, start: int, strides: Triple, extents: Triple
+        config: Params,
+        staging: Params,
+        held: Registers,
+        item: int,
+        batch: int,
+        start: int,
+        strides: Triple,
+        extents: Triple,
     ) -> None:
         """The triples are for members, m or n, and K. What lies beyond `extents` becomes zero."""
         chunk = staging.chunk
         for index in unrolled(staging.held_turns):
-            turn, slot = first_turn + index, index * chunk
-            place, is_busy = _chunk_of(config, staging, turn)
-            count = elements_left(config, staging, turn, place, extents)
-            distance = _element_number(config, staging, turn) * stored_size if staging.flat else offset(place, strides)
+            turn, slot = batch * staging.held_turns + index, index * chunk
+            place, is_busy = _chunk_of(config, staging, item, turn)
+            count = elements_left(config, staging, item, turn, place, extents)
+            distance = (
+                _element_number(config, staging, item, turn) * stored_size if staging.flat else offset(place, strides)
+            )
             at = pointer(start + distance, source)
             load_padded_run(held, slot, at, chunk, count if is_busy else 0, staging.ends_in_chunk)
 
     @device
     def deposit(
-        config: Params, staging: Params, held: Registers, first_turn: int, local: Pointer, conjugate: int
+        config: Params, staging: Params, held: Registers, item: int, batch: int, local: Pointer, conjugate: int
     ) -> None:
         chunk, width, tile = staging.chunk, staging.width, staging.tile
         wraps = staging.flat and div_mod_32(config.kc if staging.along_k else staging.extent, chunk)[1] > 0
         for index in unrolled(staging.held_turns):
-            turn, slot = first_turn + index, index * chunk
-            (member, i, k), is_busy = _chunk_of(config, staging, turn)
+            turn, slot = batch * staging.held_turns + index, index * chunk
+            (member, i, k), is_busy = _chunk_of(config, staging, item, turn)
             for j in unrolled(chunk):
                 value = without_negatives(held[slot + j], filters)
                 held[slot + j] = value * signs(one, False, conjugate) if is_complex else value
@@ -115,7 +123,7 @@ def stagers(
                 for run in unrolled(div_mod_32(chunk, width)[0]):
                     j = run * width
                     if wraps:  # A chunk may run on into the next line, or the next member.
-                        member, i, k = _place_in_turn(config, staging, _element_number(config, staging, turn) + j)
+                        member, i, k = _place_in_turn(config, staging, _element_number(config, staging, item, turn) + j)
                     at = member * tile.member_pitch + k * tile.pitch + div_mod_32(k, granule)[0] * tile.skew + i * size
                     step = 0 if wraps else tile.pitch if staging.along_k else size
                     store_run(local + at + (tile.start + j * step), held, slot + j, width)

@@ -26,6 +26,7 @@ from ..lang import (
     load,
     load_run,
     local_id,
+    local_id_in_turn,
     minimum,
     multiply_add,
     registers,
@@ -130,18 +131,19 @@ def wide_tile_gemm(types: Types, aligned: bool, carried: int, features: Features
     ) -> None:
         config, product = args.config, args.product
         members, rows, cols = extents
+        item = local_id_in_turn(k0 + batch)
         to_a, to_b, k_left = k_block_at(args, k0)
         valid_k = minimum(k_left, _FAR) if config.edges.k else _FAR
         a_strides = product.a.inner, product.a.row_stride, product.a.col_stride
-        fetch_a(config, config.a, held_a, batch * config.a.held_turns, a + to_a, a_strides, (members, rows, valid_k))
+        fetch_a(config, config.a, held_a, item, batch, a + to_a, a_strides, (members, rows, valid_k))
         b_strides = product.b.inner, product.b.col_stride, product.b.row_stride
-        fetch_b(config, config.b, held_b, batch * config.b.held_turns, b + to_b, b_strides, (members, cols, valid_k))
+        fetch_b(config, config.b, held_b, item, batch, b + to_b, b_strides, (members, cols, valid_k))
 
     @device
-    def deposit(args: Params, held_a: Registers, held_b: Registers, local: Pointer, batch: int) -> None:
-        config = args.config
-        deposit_a(config, config.a, held_a, batch * config.a.held_turns, local, args.product.conjugate_a)
-        deposit_b(config, config.b, held_b, batch * config.b.held_turns, local, args.product.conjugate_b)
+    def deposit(args: Params, held_a: Registers, held_b: Registers, local: Pointer, k0: int, batch: int) -> None:
+        config, item = args.config, local_id_in_turn(k0 + batch)
+        deposit_a(config, config.a, held_a, item, batch, local, args.product.conjugate_a)
+        deposit_b(config, config.b, held_b, item, batch, local, args.product.conjugate_b)
 
     def kernel(args: Params) -> None:
         config, product = args.config, args.product
@@ -163,7 +165,7 @@ def wide_tile_gemm(types: Types, aligned: bool, carried: int, features: Features
                 for batch in span(0, config.batches):
                     if not config.prefetches:
                         fetch(args, held_a, held_b, a, b, extents, k0, batch)
-                    deposit(args, held_a, held_b, local, batch)
+                    deposit(args, held_a, held_b, local, k0, batch)
                 # After the barrier, a compiler would be free to put these loads off.
                 if config.prefetches and k0 + config.kc < product.k:
                     fetch(args, held_a, held_b, a, b, extents, k0 + config.kc, 0)

@@ -30,7 +30,7 @@ from .arithmetic import (
 )
 from .conversion import convert
 from .functions import device
-from .groups import barrier, group_id, lane_id, local_id
+from .groups import barrier, group_id, lane_id, local_id, local_id_in_turn
 from .loops import repeated, span, unrolled
 from .memory import (
     add_atomically,
@@ -93,6 +93,7 @@ __all__ = [
     "load_padded_run",
     "load_run",
     "local_id",
+    "local_id_in_turn",
     "local_memory",
     "maximum",
     "minimum",

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from llvmlite import ir
 from numba.core import types
 
-from .emit import Builder, Intrinsic, Value, call, intrinsic, join, lanes
+from .emit import Builder, Intrinsic, Value, call, intrinsic, join, lanes, overridable_call
 from .types import I32, I64
 
 
@@ -19,6 +19,18 @@ def group_id() -> Intrinsic:
 @intrinsic
 def local_id() -> Intrinsic:
     return types.int64, lambda builder: call(builder, "builtin.local_id", I64)
+
+
+@intrinsic
+def local_id_in_turn(turn: types.Integer) -> Intrinsic:
+    """`local_id`. On a target with few registers it seems to depend on a loop's `turn`, so that nothing which follows
+    from it is computed before the loop and then held."""
+
+    def emit(builder: Builder, turn: Value) -> Value:
+        item = call(builder, "builtin.local_id", I64)
+        return overridable_call(builder, "builtin.in_turn", lambda _, item, turn: item, item, turn)
+
+    return types.int64, emit
 
 
 @intrinsic

@@ -57,14 +57,14 @@ def check_tile(tile: WideTile, descriptor: GemmDescriptor, scalar: ScalarType) -
 
 
 @cache
-def rows_for(device: Device, scalar: ScalarType) -> list[WideTile]:
+def rows_for(device: Device, scalar: ScalarType) -> tuple[WideTile, ...]:
     """The table's rows whose sums leave room in the registers, and whose groups the device allows."""
-    return [
+    return tuple(
         row
         for row in WIDE_TILES
         if busy_registers(row.thread_m, row.thread_n, scalar) + _MIN_HELD_REGISTERS <= MAX_REGISTERS
         and row.group_size <= device.max_group_size
-    ]
+    )
 
 
 @cache
@@ -137,20 +137,19 @@ class _Cut(NamedTuple):
 
 def cut_tiles(problem: Problem, device: Device) -> list[WideTile]:
     """The table's rows, cut to a row-major problem. The best few, by their estimated time."""
-    return _cut_tiles(
-        problem.m, problem.n, max(problem.k, 1), problem.types.accumulator, problem.features.carry > 0, device
-    )
+    scalar, sizes = problem.types.accumulator, (problem.m, problem.n, max(problem.k, 1))
+    return cut_rows(rows_for(device, scalar), sizes, scalar, device.local_memory_size, problem.features.carry > 0)
 
 
 @lru_cache(1024)
-def _cut_tiles(m: int, n: int, k: int, scalar: ScalarType, carries: bool, device: Device) -> list[WideTile]:
-    max_size = min(MAX_LOCAL_SIZE, device.local_memory_size)
-    cuts = dict.fromkeys(
-        cut for row in rows_for(device, scalar) for cut in _cuts(row, m, n, k, scalar, carries, max_size)
-    )
-    best = sorted(cuts, key=lambda cut: _cycles(cut, m, n, k, scalar))[:_KEPT_CUTS]
+def cut_rows(
+    rows: tuple[WideTile, ...], sizes: tuple[int, int, int], scalar: ScalarType, local_size: int, carries: bool = False
+) -> list[WideTile]:
+    max_size = min(MAX_LOCAL_SIZE, local_size)
+    cuts = dict.fromkeys(cut for row in rows for cut in _cuts(row, *sizes, scalar, carries, max_size))
+    best = sorted(cuts, key=lambda cut: _cycles(cut, *sizes, scalar))[:_KEPT_CUTS]
     # A config's k must be even. The kernel's K block is no longer than K all the same.
-    return [WideTile(*cut[:2], round_up(cut.k, 2), *cut[3:5], members=cut.members) for cut in best]
+    return [WideTile(cut.m, cut.n, round_up(cut.k, 2), cut.thread_m, cut.thread_n, members=cut.members) for cut in best]
 
 
 def _balanced(count: int, most: int) -> int:
@@ -170,7 +169,8 @@ def _cuts(row: WideTile, m: int, n: int, k: int, scalar: ScalarType, carries: bo
         if (length := min(line // size, row.k)) < k:
             # A K block must end at each carry.
             lengths |= {length} if carries else {length, round_up(_balanced(k, length), _SECTOR // size)}
-    for lanes_m, lanes_n in (fewest_m, fewest_n), paired:
+    doubled = round_up(fewest_m, 2), round_up(fewest_n, 2)  # A member of one row or column may need them to load.
+    for lanes_m, lanes_n in dict.fromkeys([(fewest_m, fewest_n), paired, doubled]):
         lanes, tile_m, tile_n = lanes_m * lanes_n, lanes_m * thread_m, lanes_n * thread_n
         for kc in sorted(lengths):
             member_size = (tile_m + tile_n) * round_up(kc, 2) * size
@@ -180,8 +180,17 @@ def _cuts(row: WideTile, m: int, n: int, k: int, scalar: ScalarType, carries: bo
             if kc == k and members >= aligning:
                 members -= members % aligning
             room = MAX_REGISTERS - (0 if kc == k else busy_registers(thread_m, thread_n, scalar))
-            if members * lanes >= WARP and member_size <= 4 * room * lanes:
+            moved = (min(tile_m, m) + min(tile_n, n)) * kc * size
+            load_size = GRANULE if kc == k and members >= aligning else math.gcd(GRANULE, k * size)
+            # A load needs a register for its address, and a narrow one tends to need two.
+            addresses = moved / load_size * (1 if load_size == GRANULE else 2)
+            if members * lanes >= WARP and moved / 4 + addresses <= room * lanes:
                 yield _Cut(tile_m, tile_n, kc, thread_m, thread_n, members)
+
+
+def _read_cost(sharing_lanes: int) -> int:
+    """A read of local memory costs half as much where pairs of neighbours share it."""
+    return 2 if sharing_lanes > 1 and sharing_lanes % 2 else 1
 
 
 def _cycles(cut: _Cut, m: int, n: int, k: int, scalar: ScalarType) -> float:
@@ -190,15 +199,12 @@ def _cycles(cut: _Cut, m: int, n: int, k: int, scalar: ScalarType) -> float:
     lanes_m, lanes_n, words = tile_m // thread_m, tile_n // thread_n, scalar.size // 4
     count_m, count_n, k_blocks = ceil_div(m, tile_m), ceil_div(n, tile_n), ceil_div(k, kc)
     warps = count_m * count_n * ceil_div(lanes_m * lanes_n * members, WARP) / members
-    staged_words = (tile_m + tile_n) * kc * words  # of a member's K block
+    staged_words = (min(tile_m, m) + min(tile_n, n)) * kc * words  # of a member's K block
 
     staging = k_blocks * (3 * count_m * count_n * staged_words / WARP + 15 * warps)
     arithmetic = warps * k_blocks * kc * thread_m * thread_n * words * scalar.parts / 4
-    # A read costs half as much where pairs of neighbours share it.
-    read_m, read_n = (
-        each * (1 if lanes == 1 else 1 + lanes % 2) for each, lanes in ((thread_m, lanes_n), (thread_n, lanes_m))
-    )
-    reading = 0.44 * warps * k_blocks * kc * (read_m + read_n) * words
+    read = thread_m * _read_cost(lanes_n) + thread_n * _read_cost(lanes_m)
+    reading = 0.44 * warps * k_blocks * kc * read * words
 
     moved = m * k + n * k + m * n + 0.025 * k * (m * (count_n - 1) + n * (count_m - 1))
     if count_m * count_n > 1:  # A band that is wider than the rows' alignment is written in scattered pieces.

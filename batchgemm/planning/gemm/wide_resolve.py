@@ -19,7 +19,7 @@ from .launch import unbounded_sizes
 from .problem import OperandLayout, Problem
 
 _WORD = 4  # bytes in a register, and in a bank
-_GENERIC_HELD_WORDS = 8  # Each element of the generic kernel needs an address of its own too.
+_GENERIC_HELD_WORDS = 24
 _MIN_HELD_WORDS = 16
 _HELD_WORDS_OF_C = 16
 _SIMULATED_ITEMS = 32
@@ -66,9 +66,12 @@ def resolve_wide_tile(
 
     has_one_block = specialise and problem.k <= kc and not problem.terms
     busy_words = 0 if has_one_block else busy_registers(m.each, n.each, scalar)
-    room = max(limits.registers - busy_words, _MIN_HELD_WORDS) if knows_layout else 2 * _GENERIC_HELD_WORDS
+    room = max(limits.registers - busy_words, _MIN_HELD_WORDS) if knows_layout else _GENERIC_HELD_WORDS
+    # Each load needs a register for its address too.
     held = [staging.held_turns * staging.chunk for staging in (a, b)]
-    batches = max(ceil_div(sum(held) * size // _WORD, room), ceil_div(max(held), MAX_HELD))
+    batches = max(
+        ceil_div(sum(held) * size // _WORD + a.held_turns + b.held_turns, room), ceil_div(max(held), MAX_HELD)
+    )
     a, b = (staging._replace(held_turns=ceil_div(staging.held_turns, batches)) for staging in (a, b))
     prefetches = may_prefetch and knows_layout and batches == 1 and not has_one_block
 

@@ -14,13 +14,14 @@ from .problem import Problem
 from .wide_resolve import DeviceLimits, resolve_wide_tile
 
 _RESIDENT_ITEMS = 512
+_ROUNDING = 8  # registers, since a work-item holds whole chunks in whole turns
 
 
 def _limits(device: Device) -> DeviceLimits:
     """Intel's optimisation guide gives 16 banks. The other vendors have twice its banks and its registers."""
     if device.target.startswith(("sm_", "gfx")):
         return DeviceLimits(registers=200, banks=32, local_size=device.local_memory_size)
-    return DeviceLimits(registers=MAX_REGISTERS, banks=16, local_size=device.local_memory_size)
+    return DeviceLimits(registers=MAX_REGISTERS + _ROUNDING, banks=16, local_size=device.local_memory_size)
 
 
 def wide_tile_launch(

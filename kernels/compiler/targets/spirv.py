@@ -48,6 +48,17 @@ define i64 @builtin.repeats(i64 %count) alwaysinline {
     %result = select i1 %is_single, i64 %count, i64 %hidden
     ret i64 %result
 }
+define i64 @builtin.in_turn(i64 %item, i64 %turn) alwaysinline {
+    %one = call spir_func i32 @_Z12get_work_dimv()
+    %zero = sub i32 %one, 1
+    %low = trunc i64 %turn to i32
+    %hidden = and i32 %low, %zero
+    %narrow = trunc i64 %item to i32
+    %same = xor i32 %narrow, %hidden
+    %small = and i32 %same, 1023
+    %wide = zext i32 %small to i64
+    ret i64 %wide
+}
 define i64 @builtin.lane_id() alwaysinline {
     %id = call spir_func i32 @_Z22get_sub_group_local_idv()
     %wide = zext i32 %id to i64
