@@ -32,5 +32,10 @@ class Device:
     target: str = field(default="", repr=False)  # what its kernels are compiled for
     rejected_atoms: frozenset[MmaAtom] = field(default=frozenset(), repr=False)  # matrix instructions that it failed at
 
+    @property
+    def has_few_registers(self) -> bool:
+        """Whether it is a SYCL GPU, whose lanes get 128 registers at most, and only in its narrowest sub-groups."""
+        return self.kind == "gpu" and not self.target.startswith(("sm_", "gfx"))
+
     def __str__(self) -> str:
         return f"{self.name} ({self.id})"

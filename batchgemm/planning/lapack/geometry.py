@@ -17,6 +17,7 @@ _MAX_LANES_SIZE = 32 << 20  # bytes of one work-item's workspace, beyond which i
 _PADDED_FROM = 16  # a CPU's cache has too few sets for longer lines that are a power of two apart
 _UNROLLED_RESIDENT_ITEMS = 280
 _MAX_IN_REGISTERS = 512  # bytes of a member that one work-item keeps there
+_MAX_IN_FEW_REGISTERS = 128
 _MAX_TEAM_SIZE = 256
 _WARP = 32
 _MAX_SKEW = MAX_HELD_COLUMNS - _WARP  # between the rows and the columns of a member whose rows are held in registers
@@ -91,8 +92,10 @@ def _on_a_cpu(kernel: LapackKernel, workspace: WorkspaceSpec, scalar: ScalarType
 
 
 def _team(size: int, device: Device, lines: int = 0) -> Team:
-    sub_group = max(width for width in device.sub_group_sizes if width <= 32)
+    widths = [width for width in device.sub_group_sizes if width <= _WARP]
+    sub_group = min(widths) if device.has_few_registers else max(widths)
     width = min(size, sub_group)
+    lines = 0 if device.has_few_registers else lines  # An item then takes one line at a time.
     return Team(
         size=size,
         width=width,
@@ -121,6 +124,8 @@ def _team_size(
 
 def _on_a_gpu(kernel: LapackKernel, workspace: WorkspaceSpec, scalar: ScalarType, device: Device) -> Geometry:
     unrolls = _is_unrolled(workspace.a, kernel.gpu_unrolled_to)
+    if device.has_few_registers:  # An unrolled kernel holds most of a member there.
+        unrolls = unrolls and workspace.a.rows * workspace.a.cols * scalar.size <= _MAX_IN_FEW_REGISTERS
     size = _team_size(kernel, workspace, scalar, device, unrolls)
     while True:
         team = _team(size, device, lines=power_of_two(max(workspace.a.rows, workspace.a.cols - 1)))
