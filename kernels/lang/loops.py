@@ -11,7 +11,7 @@ from numba.core.imputils import RefType, Registry, iternext_impl, lower_builtin
 from numba.core.typing import Signature
 
 from ..abi.conventions import SPAN_HINT, UNROLL_HINT
-from .emit import Builder, Intrinsic, Value, call, intrinsic
+from .emit import Builder, Intrinsic, Value, call, intrinsic, overridable_call
 from .types import I32, I64, Counter, Span
 
 REPLACEMENTS = Registry()  # installed in a front end alone, never in a user's Numba
@@ -48,6 +48,8 @@ def _advance(context: BaseContext, builder: Builder, signature: Signature, value
 
 
 def start_span(builder: Builder, start: Value, stop: Value, step: Value, offset: Value) -> Value:
+    """A target with few registers hides the end of a long loop, which its compiler would otherwise unroll."""
+    stop = overridable_call(builder, "builtin.span_end", lambda _, stop, start, step: stop, stop, start, step)
     state = builder.bitcast(cgutils.alloca_once(builder, ir.ArrayType(I32, 4)), I32.as_pointer())
     for index, value in enumerate((start, stop, step, offset)):
         builder.store(builder.trunc(value, I32), builder.gep(state, [I64(index)]))

@@ -65,6 +65,17 @@ define i64 @builtin.lane_id() alwaysinline {
     ret i64 %wide
 }
 """
+_ROLLED_SPANS = """
+define i64 @builtin.span_end(i64 %stop, i64 %start, i64 %step) alwaysinline {
+    %one = call spir_func i32 @_Z12get_work_dimv()
+    %narrow = trunc i64 %stop to i32
+    %product = mul i32 %narrow, %one
+    %hidden = sext i32 %product to i64
+    %is_single = icmp sle i64 %stop, %step
+    %result = select i1 %is_single, i64 %stop, i64 %hidden
+    ret i64 %result
+}
+"""
 _GPU_SHUFFLE = """
 declare spir_func i32 @_Z23intel_sub_group_shufflejj(i32, i32) convergent
 
@@ -155,7 +166,7 @@ def compile_kernel(spec: KernelSpec, target: str) -> bytes:
     if for_cpu:
         lowering = replace(lowering, publishing=partial(_cpu_shuffle, spec.group_size, spec.sub_group_size or 1))
     else:
-        lowering = replace(lowering, prelude=prelude + _GPU_SHUFFLE)
+        lowering = replace(lowering, prelude=prelude + _GPU_SHUFFLE + ("" if spec.unrolls_spans else _ROLLED_SPANS))
     if spec.emulates_sub_groups or (
         for_cpu and spec.emulated
     ):  # these are built unoptimised, and so without sub-groups
