@@ -72,7 +72,9 @@ def specs_of(call: Call, device: Device, specialised: bool) -> Iterator[KernelSp
             yield from step.launches(specialised).specs
 
 
-def _specs_for(device: Device, dtype: str, sizes: Sizes, specialised: bool) -> Iterator[KernelSpec]:
+def specs_for(device: Device, dtype: str, sizes: Sizes, specialised: bool) -> Iterator[KernelSpec]:
+    """Those of the usual calls on members of these sizes."""
+
     def stack(*core: int, dtype: str = dtype) -> TensorLayout:
         return dense_layout((_MANY_MEMBERS if specialised else _MEMBERS, *core), dtype_named(dtype), GRANULE)
 
@@ -90,10 +92,10 @@ def needed_kernels(device: Device, dtypes: Sequence[str], shapes: Sequence[Sizes
     for dtype in dtypes:
         if device.has_float64 or dtype not in ("float64", "complex128"):
             for n in _ORDERS["cpu" if device.kind == "cpu" else "gpu"]:
-                specs += _specs_for(device, dtype, (n, n, n), specialised=False)
+                specs += specs_for(device, dtype, (n, n, n), specialised=False)
             for sizes in shapes:
-                specs += _specs_for(device, dtype, sizes, specialised=False)
-                specs += _specs_for(device, dtype, sizes, specialised=True)
+                specs += specs_for(device, dtype, sizes, specialised=False)
+                specs += specs_for(device, dtype, sizes, specialised=True)
     families: dict[object, list[KernelSpec]] = {}
     for spec in dict.fromkeys(specs):
         families.setdefault((spec.source, spec.template_args), []).append(spec)

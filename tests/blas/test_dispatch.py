@@ -116,7 +116,7 @@ def test_no_option_is_accepted_and_ignored():
         ({"sync": 2}, ValueError, "gemm: the CPU kernels have one work-item"),
         ({"work_group": "dynamic"}, ValueError, "one work-item"),
         ({"access": "aligned"}, ValueError, "multiples of 16 bytes"),
-        ({"kernel": "wide_tile", "prefetch": 1}, ValueError, "one K block at a time"),
+        ({"kernel": "wide_tile", "prefetch": 2}, ValueError, "one K block ahead"),
         ({"emulate": "sm_90", "prefetch": 5}, ValueError, "4 K blocks at most"),
         ({"tile": bg.WideTile(64, 64), "split_k": (1, 8)}, ValueError, "needs work-groups of 2048"),
     ],

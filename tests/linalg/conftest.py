@@ -7,11 +7,28 @@ from tests.libraries import Dpnp
 from tests.reference import TYPES
 
 
+def play(monkeypatch, **changes):
+    small = {"kind": "gpu", "local_memory_size": 32 << 10, "max_group_size": 32, **changes}
+    monkeypatch.setattr(step, "planned_device", lambda device: dataclasses.replace(device, **small))
+    step.kernel_config.cache_clear()
+    yield
+    step.kernel_config.cache_clear()
+
+
 @pytest.fixture
 def as_a_gpu(numpy_on_sycl, monkeypatch):
     """The CPU device then runs a small GPU's kernels: teams, sub-groups and local memory."""
-    small = {"kind": "gpu", "local_memory_size": 32 << 10, "sub_group_sizes": (8,), "max_group_size": 32}
-    monkeypatch.setattr(step, "planned_device", lambda device: dataclasses.replace(device, **small))
+    yield from play(monkeypatch, sub_group_sizes=(8,), target="gfx1100")
+
+
+@pytest.fixture
+def as_an_intel_gpu(numpy_on_sycl, monkeypatch):
+    yield from play(monkeypatch, sub_group_sizes=(8, 16, 32), target="dg2")
+
+
+@pytest.fixture
+def as_an_nvidia_gpu(numpy_on_sycl, monkeypatch):
+    yield from play(monkeypatch, sub_group_sizes=(32,), target="sm_90", architecture="sm_90")
 
 
 @pytest.fixture(params=TYPES)

@@ -104,6 +104,10 @@ def test_a_gpus_kernels_emulated(host, as_a_gpu, check, shape):
     check(host, "complex64", *shape)
 
 
+def test_an_intel_gpus_narrow_teams_emulated(host, as_an_intel_gpu):
+    checks.lu(host, "complex64", 19, 17)
+
+
 @pytest.mark.parametrize(
     ("routine", "dtype", "n"),
     [

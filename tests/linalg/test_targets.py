@@ -1,6 +1,7 @@
 """With no GPU: the factorisation kernels go through each vendor's compiler."""
 
 import dataclasses
+import re
 import subprocess
 
 import numpy as np
@@ -9,10 +10,10 @@ import pytest
 from batchgemm import linalg
 from batchgemm.core.layout import dense_layout
 from batchgemm.planning.offline import offline_device
-from batchgemm.tools.precompile import specs_of
+from batchgemm.tools.precompile import specs_for, specs_of
+from batchgemm_kernels.abi.lapack_params import OperandViews
 from batchgemm_kernels.compiler.client import compiler
 from batchgemm_kernels.compiler.listings import listing
-from batchgemm_kernels.compiler.targets.spirv_words import parsed
 from tests.kernels.compiler.outside_tools import (
     needs_iga64,
     needs_ocloc,
@@ -20,7 +21,8 @@ from tests.kernels.compiler.outside_tools import (
     needs_spirv_val,
 )
 from tests.kernels.compiler.test_amdgpu import needs_the_back_end
-from tests.kernels.compiler.test_intel import FLOAT64_CAPABILITY
+from tests.kernels.compiler.test_intel import assert_fits
+from tests.sampling import pairs
 
 
 def spec_of(target, routine, n, dtype, is_specialised=False):
@@ -40,16 +42,47 @@ def test_an_nvidia_kernel_keeps_its_arrays_in_registers(routine, n):
     assert ("barrier.sync" in code.assembly, "bar.sync" in code.assembly) == (True, False)  # ptxas mishandles the last
 
 
+@needs_ptxas
+def test_an_lu_of_27_rows_holds_them_in_registers():
+    code = listing(spec_of("sm_90", linalg.lu_factor, 27, "float64", is_specialised=True), "sm_90")
+    assert code.stack <= 32
+    assert code.registers <= 96
+    assert ("redux.sync" in code.assembly, re.search(r"\b(div|rcp)\.rn", code.assembly)) == (True, None)
+
+
+def intel_kernels(target, dtype, n):
+    """The kernels of the usual calls, by name. Of one kernel's forms, that with most operands needs most registers."""
+    specs = specs_for(offline_device(target), dtype, (n, n, n), specialised=n == 16)
+    kernels = {}
+    for spec in sorted(specs, key=operand_count):
+        if ".lapack." in spec.source:
+            variants = [each for each in spec.template_args[3:] if isinstance(each, bool | str)]
+            name = " ".join(map(str, (spec.source.partition(":")[2], *variants)))
+            kernels[f"{name} {dict(spec.fixed)['task.method']}" if "solve" in name else name] = spec
+    return kernels
+
+
+def operand_count(spec):
+    fixed = dict(spec.fixed)
+    return sum(fixed.get(f"views.{name}.rows") != 0 for name in OperandViews._fields)
+
+
+def intel_cases():
+    """Every kernel, at an order that takes Jacobi's method and at one that does not. Each target takes half of them."""
+    targets = [("dg2", "complex64"), ("pvc", "complex128")]
+    found = {(*where, n): intel_kernels(*where, n) for where in targets for n in (3, 16)}
+    orders = {name: n for (_, _, n), kernels in found.items() for name in kernels}
+    for (name, n), (target, dtype) in pairs(list(orders.items()), targets):
+        yield pytest.param(target, dtype, found[target, dtype, n][name], id=f"{target} {n} {name}")
+
+
 @needs_ocloc
 @needs_iga64
 @needs_spirv_val
-@pytest.mark.parametrize("routine", [linalg.inv, linalg.svd])
-def test_an_intel_kernel_is_valid_and_without_float64(routine):
-    spec = spec_of("dg2", routine, 24, "complex64", is_specialised=True)
-    binary = compiler.binary(spec, "dg2")
-    subprocess.run(["spirv-val", "-"], input=binary, check=True)
-    assert FLOAT64_CAPABILITY not in parsed(binary)[1]
-    assert listing(spec, "dg2").spilled == 0
+@pytest.mark.parametrize(("target", "dtype", "spec"), list(intel_cases()))
+def test_an_intel_kernel_is_valid_and_fits(target, dtype, spec):
+    subprocess.run(["spirv-val", "-"], input=compiler.binary(spec, target), check=True)
+    assert_fits(spec, target, "int32" if "invalidation" in spec.source else dtype)
 
 
 @needs_the_back_end

@@ -37,7 +37,7 @@ def wide_tile_launch(
         problem, tile, k_slices(options), _limits(device), specialise, options.prefetch != 0
     )
     if options.prefetch and specialise and problem.total_k > config.kc and not config.prefetches:
-        raise UnworkableError("options.prefetch is 1, but the next K block does not fit a work-item's registers")
+        raise UnworkableError("options.prefetch is 1, but the registers cannot hold the next K block of these operands")
     blocks = blocks_covering(problem.m, problem.n, tile.m, tile.n)
     aligned, features = problem.elements_are_aligned, problem.compiled_features
     max_groups = max_grid_size(device, config.group_size)

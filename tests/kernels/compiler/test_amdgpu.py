@@ -42,7 +42,7 @@ def sample(target):
     for check in checks_of(offline_device(target)):
         if check.pinned.atom and (check.dtype != "float16" or not check.pinned.config):
             kept[check.dtype, check.specialise] = check
-        elif (check.dtype, check.name) == ("complex128", "WideTile 128 x 16"):
+        elif (check.dtype, check.name) == ("complex128", "WideTile cut to (20, 20, 700)"):
             kept[check.name] = check
     return kept.values()
 

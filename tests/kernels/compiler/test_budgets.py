@@ -23,14 +23,14 @@ PRODUCTS = {
 # The target, the product, registers, spills, KiB of local memory, and instructions.
 BUDGETS = [
     ("sm_75", "tiny", 64, 0, 8, "fma.rn.f32 st.global.v4"),
-    ("sm_75", "panel", 255, 1150, 33, "fma.rn.f64 st.global.v2"),  # float64 is not tuned without mma.sync.
+    ("sm_75", "panel", 128, 0, 16, "fma.rn.f64 ld.global.v2 st.global.v2"),
     ("sm_80", "panel", 112, 0, 50, "mma.sync.aligned.m8n8k4 cp.async.cg st.global.v2"),
     ("sm_90", "tiny", 48, 0, 8, "fma.rn.f32 cp.async.cg st.global.v4"),
     ("sm_90", "panel", 144, 0, 50, "mma.sync.aligned.m16n8k8 cp.async.cg st.global.v2"),
     ("sm_90", "half", 88, 0, 18, "mma.sync.aligned.m16n8k16 cp.async.cg"),
-    ("dg2", "tiny", 128, 0, 1, "mad"),
+    ("dg2", "tiny", 128, 0, 9, "mad xyzw"),
     ("dg2", "half", 128, 0, 4, "dpas.8x8"),
-    ("pvc", "panel", 128, 0, 36, "mad"),
+    ("pvc", "panel", 128, 0, 16, "mad load.slm"),
     ("pvc", "half", 128, 0, 16, "dpas.8x8"),
     ("gfx90a", "panel", 96, 0, 42, "v_mfma_f64_16x16x4 global_load_dwordx4"),
     ("gfx942", "tiny", 136, 0, 16, "v_fmac_f32 global_load_dwordx4"),

@@ -15,16 +15,36 @@ from batchgemm_kernels.compiler.client import compiler
 from batchgemm_kernels.compiler.listings import listing
 from batchgemm_kernels.compiler.targets.spirv_words import assembled, parsed
 from tests.kernels.compiler.outside_tools import needs_iga64, needs_ocloc, needs_spirv_val_of_2024
-from tests.sampling import every
+from tests.sampling import every, pairs
 
 FLOAT64_CAPABILITY, MATRIX_MAD = [17, 10], 4459
 
 
-def is_distinct(target, check):
-    """float16 differs from bfloat16 only in its atom. Of WideTile's types, the widest needs the most registers."""
-    if check.pinned.atom:
-        return not check.pinned.atom.is_cooperative and (check.dtype != "float16" or not check.pinned.config)
-    return check.dtype == ("complex128" if target == "pvc" else "complex64") or check.name == "WideTile 64 x 64"
+# Loads of 16 bytes from global and from local memory, as Intel's disassembler names them.
+WIDE_LOADS = {
+    "dg2": (r"0x04\w{4}FF .*rd:4; a64 \w+ gathering read", "read with xyzw"),
+    "pvc": (r"load\.ugm\.d(32x4|64x2)\.a64", r"load\.slm\.d(32x4|64x2)"),
+}
+CORE_LOCAL_MEMORY = 128 << 10
+
+
+def assert_fits(spec, target, dtype, spills=0):
+    """No spills, local memory for two groups on a core, and float64 only where the type has it."""
+    code = listing(spec, target)
+    assert code.spilled <= spills
+    assert 2 * spec.local_size <= CORE_LOCAL_MEMORY
+    has_float64 = FLOAT64_CAPABILITY in parsed(compiler.binary(spec, target))[1]
+    assert has_float64 == (dtype in ("float64", "complex128"))
+    return code
+
+
+def sample(target):
+    """float16 differs from bfloat16 only in its atom."""
+    checks = [
+        each for each in checks_of(offline_device(target)) if not (each.pinned.atom and each.pinned.atom.is_cooperative)
+    ]
+    on_xmx = [each for each in checks if each.pinned.atom and (each.dtype != "float16" or not each.pinned.config)]
+    return every(2, on_xmx) + every(7, (each for each in checks if not each.pinned.atom))
 
 
 @needs_ocloc
@@ -34,19 +54,35 @@ def is_distinct(target, check):
     [
         pytest.param(target, check, id=f"{target} {check.dtype} {check.name}")
         for target in ("dg2", "pvc")
-        for check in every(3, (each for each in checks_of(offline_device(target)) if is_distinct(target, each)))
+        for check in sample(target)
     ],
 )
 def test_a_config_has_its_instruction_and_fits(target, check):
     product = offline_product(target, check.dtype, check.size, options=check.options, pinned=check.pinned)
-    for specialise in [check.specialise] if check.pinned.atom else [False, True]:
-        spec = product.launch(specialise).spec
-        code = listing(spec, target)
-        assert ("dpas.8x8" in code.assembly) == bool(check.pinned.atom)
-        assert code.spilled == 0
-        assert 0 < spec.local_size <= offline_device(target).local_memory_size
-        has_float64 = FLOAT64_CAPABILITY in parsed(compiler.binary(spec, target))[1]
-        assert has_float64 == (check.dtype in ("float64", "complex128"))
+    code = assert_fits(product.launch(check.specialise).spec, target, check.dtype)
+    assert ("dpas.8x8" in code.assembly) == bool(check.pinned.atom)
+
+
+SHAPES = [(12, 12, 12), (64, 64, 64), (200, 24, 56), (20, 20, 700), (96, 1, 96), (128, 32, 128)]
+TARGETS = [
+    ("dg2", "float32"),
+    ("pvc", "complex128"),
+    ("pvc", "float64"),
+    ("dg2", "complex64"),
+    ("pvc", "float32"),
+    ("pvc", "complex64"),
+]
+
+
+@needs_ocloc
+@needs_iga64
+@pytest.mark.parametrize(("shape", "where"), pairs(SHAPES, TARGETS), ids=str)
+def test_a_default_product_fits_and_loads_16_bytes_at_a_time(shape, where):
+    target, dtype = where
+    code = assert_fits(offline_product(target, dtype, shape, "NC").launch(True).spec, target, dtype)
+    from_global, from_local = WIDE_LOADS[target]
+    assert re.search(from_global, code.assembly)
+    assert re.search(from_local, code.assembly) or min(shape) == 1
 
 
 def cooperative_module(atom):

@@ -1,11 +1,14 @@
 """With no GPU: the tile configs compile to PTX that holds the expected instructions, and ptxas takes it."""
 
+import dataclasses
+import re
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import batchgemm as bg
-from batchgemm.planning.offline import offline_product
+from batchgemm.planning.offline import dense_product, offline_device, offline_product
 from batchgemm.tools import cli
 from batchgemm_kernels.abi.architectures import names_of
 from batchgemm_kernels.abi.mma_table import PRESETS
@@ -75,7 +78,7 @@ def test_every_preset_fits_the_local_memory_of_every_architecture(target):
             product = offline_product(target, dtype, size, "CC")
             spec = product.launch(specialised=True).spec
             assert spec.local_size <= product.device.local_memory_size
-            assert spec.group_size % 32 == 0
+            assert spec.group_size % 32 == 0 or "wide_tile" in spec.source
 
 
 @settings(max_examples=150)
@@ -89,7 +92,42 @@ def test_any_problem_gets_a_config_that_fits_and_the_same_atom_when_specialised(
     product = offline_product(target, dtype, size, ops)
     generic, special = (product.launch(specialise).spec for specialise in (False, True))
     assert max(generic.local_size, special.local_size) <= product.device.local_memory_size
-    assert generic.template_args[1].tiling.atom.instruction == special.template_args[1].tiling.atom.instruction
+    assert product.launch(False).atom == product.launch(True).atom
+
+
+@needs_ptxas
+def test_wgmma_serves_large_16_bit_members_on_hopper_alone():
+    ptx = ptx_of("sm_90", "bfloat16", (512, 512, 512))
+    assert all(part in ptx for part in (".target sm_90a", "m64n256k16.f32.bf16.bf16", "fence.proxy.async"))
+    code = nvidia_listing(ptx, "sm_90")
+    assert (code.registers > 128, code.spilled, code.stack) == (True, 0, 0)
+    later = dataclasses.replace(offline_device("sm_90"), has_warpgroups=False)
+    for product in (
+        dense_product("gemm", later, "bfloat16", (512, 512, 512), 100),
+        offline_product("sm_80", "bfloat16", (512, 512, 512)),
+        offline_product("sm_90", "bfloat16", (512, 512, 512), options=bg.Options(emulate="sm_90")),
+    ):
+        assert "mma.sync" in product.launch(True).description
+
+
+def test_the_wide_tile_kernel_takes_only_what_sycl_has():
+    ptx = ptx_of("sm_90", "float32", (20, 20, 700), kernel="wide_tile")
+    assert "ld.global.v4" in ptx
+    assert not re.search(r"cp\.async|mma|shfl|prefetch|\.local", ptx)
+
+
+@pytest.mark.parametrize(("specialised", "options"), [(True, {"kernel": "wide_tile"}), (False, {})])
+def test_no_offset_is_computed_in_the_high_half_of_a_register(specialised, options):
+    """ptxas 13.0 can take two such sums for the same one, which gave wrong products of this size."""
+    ptx = ptx_of("sm_90", "float32", (15, 15, 15), specialised, **options)
+    factors = re.findall(r"(?:mul|mad)\.lo\.s64\s+%\w+, %\w+, (-?\d+)", ptx)
+    assert [factor for factor in factors if int(factor) % (1 << 32) == 0] == []
+
+
+def test_wide_types_without_the_matrix_engine_take_the_wide_tile_kernel():
+    for target, engine in ("sm_75", "auto"), ("sm_90", "fpu"):
+        product = offline_product(target, "complex128", (128, 16, 32), options=bg.Options(engine=engine))
+        assert product.launch(True).description.startswith("wide_tile")
 
 
 def test_a_config_cut_to_a_long_vector():

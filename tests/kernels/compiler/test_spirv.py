@@ -1,5 +1,6 @@
 """What the binaries hold, read with SPIRV-Tools."""
 
+import re
 import subprocess
 
 import numpy as np
@@ -34,10 +35,12 @@ def test_cpu_kernels_are_valid_barrier_free_and_without_float64(dtype, shape):
     ("dtype", "granule", "fmas"), [("float32", "v4float", 1), ("complex64", "v4float", 2), ("float64", "v2double", 1)]
 )
 def test_the_wide_tile_kernel(dtype, granule, fmas):
-    text = disassemble(dtype, (64, 64, 64), specialise=True, options=bg.Options(kernel="wide_tile"))
+    text = disassemble(dtype, (64, 64, 64), specialise=True, options=bg.Options(tile=bg.WideTile(64, 64)))
+    steps = 16 // np.dtype(dtype).itemsize  # along K, in one turn of the inner loop
     assert ("Float64" in text) == (dtype == "float64")
     assert text.count("OpControlBarrier") == 2
     assert "llvm." not in text  # nothing that only the CPU runtime knows
-    granules = [line for line in text.splitlines() if f"OpLoad %{granule}" in line and "Aligned 16" in line]
-    assert len(granules) == 8 * np.dtype(dtype).itemsize // 16
-    assert text.count(" fma ") == 16 * fmas  # one step along K; a complex product is two FMAs of two lanes
+    loads = [line for line in text.splitlines() if "OpLoad %" in line and re.search("%(v.)?(float|double) ", line)]
+    loads = [line for line in loads if not line.endswith("Aligned 4")]  # which is alpha, among the parameters
+    assert {(line.split()[3], line.split()[-1]) for line in loads} == {(f"%{granule}", "16")}
+    assert text.count(" fma ") == 16 * steps * fmas  # A complex product is two FMAs of two lanes.

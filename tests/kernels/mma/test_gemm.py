@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import batchgemm as bg
+from batchgemm.planning.offline import offline_product
 from batchgemm_kernels.abi.mma_table import PRESETS
 from tests.libraries import Cupy
 from tests.reference import OP_PAIRS, TYPES, assert_product, check_gemm, draw, factors, planned
@@ -37,6 +38,7 @@ SPECIALISED = [
     ("float16", (32, 32, 32), "NN", 0),
     ("float64", (24, 24, 24), "TN", 0),
     ("complex128", (30, 17, 20), "NC", 2),
+    ("float64", (20, 20, 150), "NC", 0),  # on a config that is cut to its size
 ]
 
 
@@ -66,6 +68,39 @@ def test_every_preset_on_and_beside_its_size(cupy, dtype, size):
             check_gemm(*arguments, batch=batch, padding=padding, call=call) for call in (bg.gemm, planned)
         )
         assert plain.tobytes() == special.tobytes()
+
+
+@pytest.mark.parametrize("ops", ["NN", "NT", "TN", "TT"])
+@pytest.mark.parametrize(
+    ("dtype", "size", "padding"),
+    [
+        ("bfloat16", (256, 256, 320), 0),
+        ("float16", (192, 192, 64), 8),
+        ("bfloat16", (136, 200, 72), 0),
+        ("float16", (100, 90, 130), 2),
+        ("bfloat16", (131, 97, 75), 0),
+    ],
+)
+def test_wgmma_has_the_bits_of_the_generic_kernel(cupy, dtype, size, padding, ops):
+    if not any(device.has_warpgroups for device in bg.devices()):
+        pytest.skip("needs a Hopper GPU")
+    assert "wgmma" in offline_product("sm_90", dtype, size, ops).launch(True).description
+    plain, special = (
+        check_gemm(Cupy(cupy), dtype, size, ops, 0.5, 1, batch=2, padding=padding, call=call)
+        for call in (bg.gemm, planned)
+    )
+    assert plain.tobytes() == special.tobytes()
+
+
+def test_wgmma_with_a_split_k_and_with_carries(cupy):
+    a, b = (draw(np.random.default_rng(0), shape, "float16") for shape in ((128, 40_000), (40_000, 128)))
+    for dispatch in "tiles", "split_k", "stream_k":
+        arguments = {"out_dtype": "float32", "options": bg.Options(dispatch=dispatch)}
+        special, plain = (call(cupy.asarray(a), cupy.asarray(b), **arguments).get() for call in (planned, bg.gemm))
+        assert special.tobytes() == plain.tobytes()
+        exact, sizes = a.astype(float) @ b.astype(float), abs(a).astype(float) @ abs(b).astype(float)
+        between_carries = 4096
+        assert (abs(special - exact) <= between_carries * np.finfo("float32").eps * sizes).all()
 
 
 def test_broadcast_operands_and_several_batch_axes(xp, on_sm_90):
