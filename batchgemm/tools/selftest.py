@@ -11,7 +11,7 @@ from rich.progress import track
 
 from batchgemm_kernels.abi.architectures import ARCHITECTURES
 from batchgemm_kernels.abi.mma_atoms import MmaAtom, atoms_of
-from batchgemm_kernels.abi.mma_table import PRESETS, WARPGROUP_TILES
+from batchgemm_kernels.abi.mma_table import PRESETS, WARPGROUP_PRESETS
 from batchgemm_kernels.abi.scalars import SCALAR_TYPES
 
 from ..call.exact_products import product_on, small_integers
@@ -69,7 +69,7 @@ def _nvidia_checks(device: Device, emulate: str | None) -> Iterator[Check]:
     for dtype, presets in PRESETS.items():
         yield from (Check(f"preset {size}", dtype, size, options, specialise=True) for size in presets)
         yield from (Check(f"cut to {size}", dtype, size, options, specialise=True) for size in _ODD_SIZES[-2:])
-    for config in WARPGROUP_TILES if device.has_warpgroups and not emulate else ():
+    for config, _, _ in WARPGROUP_PRESETS if device.has_warpgroups and not emulate else ():
         size = config.m + 8, config.n + 16, 328
         yield Check(
             f"wgmma, {config.m} x {config.n}", "bfloat16", size, options, Pinned(config=config), specialise=True

@@ -14,7 +14,7 @@ from ..core.device import Device
 from ..planning.gemm.choice import offered_atom
 from ..planning.gemm.dispatch import LaunchPlan
 from ..planning.gemm.mma_configs import exact_fit_config, nearest_presets, untuned_configs
-from ..planning.gemm.mma_cutting import cut_configs
+from ..planning.gemm.mma_cutting import cut_configs, warpgroup_configs
 from ..planning.gemm.nvidia import nvidia_config
 from ..planning.gemm.problem import Problem
 from ..planning.gemm.tuning_table import Choice
@@ -65,11 +65,10 @@ def _tile_configs(problem: Problem, device: Device, base: Options) -> Iterator[M
         yield exact_fit
     default, _ = nvidia_config(problem, device, base, atom)
     if isinstance(default, MmaTile):
-        yield from _neighbours(default)
+        yield from warpgroup_configs(problem.m, problem.n) if default.warpgroups else _neighbours(default)
     if atom and problem.k and problem.types.a.kind in "fc" and not atom.reduces_precision:
-        yield from cut_configs(problem.m, problem.n, problem.k, problem.types.a, device.local_memory_size)[
-            :_NVIDIA_CUTS
-        ]
+        cuts = cut_configs(problem.m, problem.n, problem.k, problem.types.a, device.local_memory_size)
+        yield from cuts[:_NVIDIA_CUTS]
 
 
 def _wide_tiles(problem: Problem, device: Device, base: Options, default: LaunchPlan) -> list[WideTile]:

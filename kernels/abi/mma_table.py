@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 MATRIX = None  # in place of `lanes`
 
@@ -99,13 +100,25 @@ UNTUNED = (
     MmaTile(MATRIX, (32, 32), (2, 2), stages=1),
 )
 
-# For 16-bit members of over 64 rows or columns on Hopper, each with its time for an element on an H100.
-WARPGROUP_TILES = {
-    MmaTile(MATRIX, (16, 128), (4, 1), depth=64, stages=3, warpgroups=True): 1.06,
-    MmaTile(MATRIX, (16, 128), (8, 1), depth=64, stages=3, registers=128, warpgroups=True): 1.0,
-    MmaTile(MATRIX, (16, 192), (12, 1), depth=64, stages=3, warpgroups=True): 1.05,
-    MmaTile(MATRIX, (16, 256), (8, 1), depth=64, stages=4, warpgroups=True): 0.95,
-}
+
+class WarpgroupPreset(NamedTuple):
+    widest: MmaTile  # The planner cuts its columns to a member's.
+    min_cols: int  # below which another has more groups resident
+    time: float = 1  # for an element on an H100, beside the others'
+
+
+def _by_warpgroups(rows: int, cols: int, stages: int, registers: int = 0) -> MmaTile:
+    return MmaTile(MATRIX, (16, cols), (rows // 16, 1), depth=64, stages=stages, registers=registers, warpgroups=True)
+
+
+# For large 16-bit members on Hopper.
+WARPGROUP_PRESETS = (
+    WarpgroupPreset(_by_warpgroups(64, 176, stages=2), min_cols=8),
+    WarpgroupPreset(_by_warpgroups(128, 128, stages=3, registers=128), min_cols=8),
+    WarpgroupPreset(_by_warpgroups(128, 176, stages=2, registers=128), min_cols=136, time=0.95),
+    WarpgroupPreset(_by_warpgroups(128, 256, stages=4), min_cols=200),
+    WarpgroupPreset(_by_warpgroups(192, 192, stages=3), min_cols=192, time=1.2),
+)
 
 # The fastest config found for each m, n, k on an H100, on either of the engines where a type has both.
 # A problem takes the nearest, and other types take the table of the one whose registers they fill alike.

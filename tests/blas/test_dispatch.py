@@ -96,7 +96,7 @@ def test_no_option_is_accepted_and_ignored():
         {"dispatch": "split_k"}, {"dispatch": "split_k_local"}, {"dispatch": "stream_k"}, {"split_k": (3, 1)},
         {"split_k": (3, 1), "deterministic": False}, {"walk": "nmk"}, {"swizzle": 2}, {"scramble": "n"},
         {"persistent": True}, {"work_group": "dynamic"}, {"prefetch": 0}, {"sync": 1}, {"access": "unaligned"},
-        {"engine": "fpu"}, {"kernel": "wide_tile"}, {},
+        {"engine": "fpu"}, {"tile": bg.WideTile(32, 32)}, {},
     ]  # fmt: skip
     recipes = [on_an_h100(shape, 5000, **each) for each in changes]
     assert len({tuple((x.spec, x.arguments) for x in launch_plan.launches) for launch_plan in recipes}) == len(changes)

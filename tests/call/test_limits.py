@@ -84,7 +84,7 @@ def test_ctrl_c_during_a_compile_leaves_no_process_and_no_file(host, python, tmp
         bg.matmul(np.ones((5, 9, 9), "complex128"), np.ones((9, 9), "int8"))  # no wheel has this kernel
     """
     program = python(script, BATCHGEMM_CACHE_DIR=tmp_path / "cache")
-    while not (children := [each for each in psutil.Process(program.pid).children() if each.cpu_times().user > 1]):
+    while not (children := [each for each in psutil.Process(program.pid).children() if each.cpu_times().user > 0.3]):
         assert program.poll() is None
         time.sleep(0.02)
     os.kill(program.pid, signal.SIGINT)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
-from batchgemm_kernels.abi.mma_table import MATRIX, MmaTile
+from batchgemm_kernels.abi.mma_table import MATRIX, WARPGROUP_PRESETS, MmaTile
 from batchgemm_kernels.abi.scalars import ScalarType
 
 from ...core.arithmetic import ceil_div, round_up
@@ -17,6 +18,7 @@ _MAX_TEAMS = 8
 _MAX_SUM_REGISTERS = 128
 _MAX_WASTE = 1.15  # along one axis, beyond what the instruction's own size forces
 _LINE_SIZES = (128, 256, 512)  # bytes of K in a K block
+_LONG_K = 4096
 _KEPT_CUTS = 8  # for the tuner
 
 
@@ -42,11 +44,27 @@ def cut_configs(m: int, n: int, k: int, scalar: ScalarType, local_memory_size: i
         if rows[1] * cols[1] <= _MAX_TEAMS and _sum_registers(rows[0], cols[0], scalar) <= _MAX_SUM_REGISTERS
         for pipeline in pipelines
     ]
+    # Members with so long a K are few, so K is split, and every part stores and adds a whole tile.
+    if k > _LONG_K and max(m, n) < 128:
+        cuts = [cut for cut in cuts if _suits_split_k(cut)] or cuts
     cuts.sort(key=lambda cut: _cycles(cut, m, n, k, scalar, local_memory_size))
     return [
         MmaTile(MATRIX, (cut.team_m, cut.team_n), (cut.teams_m, cut.teams_n), depth=cut.depth, stages=cut.stages)
         for cut in cuts[:_KEPT_CUTS]
     ]
+
+
+@lru_cache(1024)
+def warpgroup_configs(m: int, n: int) -> list[MmaTile]:
+    """The presets for `wgmma`, cut to the member's columns. The best comes first."""
+    times = {}
+    for widest, min_cols, time in WARPGROUP_PRESETS:
+        rows, cols = widest.m, round_up(ceil_div(n, ceil_div(n, widest.n)), 8)
+        if cols < min_cols:
+            continue
+        per_element = time * (1 + 32 / rows + 32 / cols)  # A small tile reads its operands from L2 more often.
+        times[replace(widest, team=(16, cols))] = round_up(m, rows) * round_up(n, cols) * per_element
+    return sorted(times, key=times.__getitem__)
 
 
 def _sides(extent: int, teams: tuple[int, ...]) -> Iterator[tuple[int, int]]:
@@ -55,6 +73,12 @@ def _sides(extent: int, teams: tuple[int, ...]) -> Iterator[tuple[int, int]]:
         tile = team * count
         if min(extent, 32) <= tile <= 128 and round_up(extent, tile) <= _MAX_WASTE * round_up(extent, teams[0]):
             yield team, count
+
+
+def _suits_split_k(cut: _Cut) -> bool:
+    """A small tile with small teams has enough warps at work even in the few groups of a split K."""
+    team_area = cut.team_m * cut.team_n
+    return team_area <= 16 * 32 and team_area * cut.teams_m * cut.teams_n <= 48 * 48
 
 
 def _sum_registers(team_m: int, team_n: int, scalar: ScalarType) -> int:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from batchgemm_kernels.abi.mma_atoms import MmaAtom
-from batchgemm_kernels.abi.mma_table import WARPGROUP_TILES, MmaTile
+from batchgemm_kernels.abi.mma_table import MmaTile
 from batchgemm_kernels.abi.wide_tile_table import LARGE_FLOAT32_TILE, WideTile
 
 from ...core.device import Device
 from ..options import Options, k_slices
 from .mma_configs import MIN_MATRIX_SIDE, exact_fit_config, is_preset, tuned_config, waste
-from .mma_cutting import cut_configs
+from .mma_cutting import cut_configs, warpgroup_configs
 from .mma_tile import local_memory_limit, may_use_warpgroups
 from .problem import Problem
 from .wide_configs import cut_tiles
@@ -55,8 +55,7 @@ def nvidia_config(
     if uses_matrix_engine(problem, atom, options):
         is_large = min(m, n, k) >= _MIN_WARPGROUP_SIDE and max(m, n) > 64
         if is_large and options.prefetch is None and may_use_warpgroups(problem, device, options, atom):
-            config = min(WARPGROUP_TILES, key=lambda config: WARPGROUP_TILES[config] * waste(config, m, n))
-            return config, "the tile config that wastes least here"
+            return warpgroup_configs(m, n)[0], "cut to the member's size"
         if is_cut and (configs := cut_configs(m, n, k, problem.types.a, local_memory_limit(device, options))):
             return configs[0], "cut to the member's size"
     elif is_cut and problem.types.a.size >= 4 and (tiles := cut_tiles(problem, device)):
