@@ -18,7 +18,7 @@ _MAX_TEAMS = 8
 _MAX_SUM_REGISTERS = 128
 _MAX_WASTE = 1.15  # along one axis, beyond what the instruction's own size forces
 _LINE_SIZES = (128, 256, 512)  # bytes of K in a K block
-_LONG_K = 4096
+LONG_K = 4096
 _KEPT_CUTS = 8  # for the tuner
 
 
@@ -45,8 +45,8 @@ def cut_configs(m: int, n: int, k: int, scalar: ScalarType, local_memory_size: i
         for pipeline in pipelines
     ]
     # Members with so long a K are few, so K is split, and every part stores and adds a whole tile.
-    if k > _LONG_K and max(m, n) < 128:
-        cuts = [cut for cut in cuts if _suits_split_k(cut)] or cuts
+    if k > LONG_K and max(m, n) < 128:
+        cuts = [cut for cut in cuts if _suits_split_k(cut, scalar)] or cuts
     cuts.sort(key=lambda cut: _cycles(cut, m, n, k, scalar, local_memory_size))
     return [
         MmaTile(MATRIX, (cut.team_m, cut.team_n), (cut.teams_m, cut.teams_n), depth=cut.depth, stages=cut.stages)
@@ -75,10 +75,10 @@ def _sides(extent: int, teams: tuple[int, ...]) -> Iterator[tuple[int, int]]:
             yield team, count
 
 
-def _suits_split_k(cut: _Cut) -> bool:
+def _suits_split_k(cut: _Cut, scalar: ScalarType) -> bool:
     """A small tile with small teams has enough warps at work even in the few groups of a split K."""
     team_area = cut.team_m * cut.team_n
-    return team_area <= 16 * 32 and team_area * cut.teams_m * cut.teams_n <= 48 * 48
+    return team_area * scalar.parts <= 16 * 32 and team_area * cut.teams_m * cut.teams_n <= 48 * 48
 
 
 def _sum_registers(team_m: int, team_n: int, scalar: ScalarType) -> int:

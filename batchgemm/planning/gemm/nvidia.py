@@ -9,7 +9,7 @@ from batchgemm_kernels.abi.wide_tile_table import LARGE_FLOAT32_TILE, WideTile
 from ...core.device import Device
 from ..options import Options, k_slices
 from .mma_configs import MIN_MATRIX_SIDE, exact_fit_config, is_preset, tuned_config, waste
-from .mma_cutting import cut_configs, warpgroup_configs
+from .mma_cutting import LONG_K, cut_configs, warpgroup_configs
 from .mma_tile import local_memory_limit, may_use_warpgroups
 from .problem import Problem
 from .wide_configs import cut_tiles
@@ -17,6 +17,7 @@ from .wide_configs import cut_tiles
 _MAX_TINY = 20  # Up to here the presets lie close together, and every one runs at the speed of memory.
 _MIN_LARGE = 128  # From here a preset is at its best on any member that its tiles cover well.
 _MAX_WASTE = 1.03
+_MAX_CUT_WITH_LONG_K = 96  # Beyond, a split K runs faster on the presets.
 _MIN_WARPGROUP_SIDE = 56
 
 
@@ -28,6 +29,8 @@ def _is_cut(problem: Problem, atom: MmaAtom | None, options: Options, nearest: M
         return False
     if types.a.real.size == 8 and atom is None:  # These types' presets are for the matrix engine.
         return True
+    if atom and problem.k > LONG_K and min(sizes) > _MAX_CUT_WITH_LONG_K:
+        return False
     # An FMA config that is cut to a small member is as fast as memory, until the engine's tiles are full enough.
     if nearest == exact_fit_config(problem) and (atom is None or min(sizes) <= 16):
         return False

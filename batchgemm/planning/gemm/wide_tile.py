@@ -20,7 +20,7 @@ _ROUNDING = 8  # registers, since a work-item holds whole chunks in whole turns
 def _limits(device: Device) -> DeviceLimits:
     """Intel's optimisation guide gives 16 banks. The other vendors have twice its banks and its registers."""
     if device.target.startswith(("sm_", "gfx")):
-        return DeviceLimits(registers=200, banks=32, local_size=device.local_memory_size)
+        return DeviceLimits(registers=216, banks=32, local_size=device.local_memory_size)
     return DeviceLimits(registers=MAX_REGISTERS + _ROUNDING, banks=16, local_size=device.local_memory_size)
 
 

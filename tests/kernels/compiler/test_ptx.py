@@ -130,6 +130,11 @@ def test_wide_types_without_the_matrix_engine_take_the_wide_tile_kernel():
         assert product.launch(True).description.startswith("wide_tile")
 
 
+@pytest.mark.parametrize("ops", ["NN", "NT", "TN"])
+def test_large_float32_members_have_room_for_the_next_k_block(ops):
+    assert offline_product("sm_90", "float32", (256, 256, 256), ops).launch(True).params.config.prefetches
+
+
 def test_a_config_cut_to_a_long_vector():
     assert offline_product("sm_70", "bfloat16", (1, 257, 1)).launch(True).unroll[1] >= 257
 
