@@ -26,7 +26,7 @@ from ..call.placement import (
     staging_buffers,
     whole_layouts,
 )
-from ..core.arithmetic import ceil_div
+from ..core.arithmetic import balanced_size
 from ..core.call import Call
 from ..core.dtypes import HostArray, Shape
 from ..core.overlap import MAX_WORK
@@ -45,7 +45,7 @@ def pieces_of(batch: Shape, max_members: int) -> list[Piece]:
         return []
     steps = []
     for extent in reversed(batch):
-        steps.append(ceil_div(extent, ceil_div(extent, max_members)))
+        steps.append(balanced_size(extent, max_members))
         max_members = max(max_members // extent, 1)
     axes = zip(batch, reversed(steps), strict=True)
     return list(itertools.product(*([slice(at, at + step) for at in range(0, extent, step)] for extent, step in axes)))

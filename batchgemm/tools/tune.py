@@ -10,6 +10,7 @@ from rich.progress import Progress
 
 from batchgemm_kernels.abi.scalars import SCALAR_TYPES
 
+from ..core.arithmetic import ceil_div
 from ..core.device import Device
 from ..core.terminal import progress_bar
 from ..planning.gemm import tuning_table as table
@@ -33,7 +34,7 @@ def working_set(device: Device) -> int:
 
 def members_in(size: int, dtype: str, shape: tuple[int, int, int]) -> int:
     m, n, k = shape
-    return -(-size // (SCALAR_TYPES[dtype].size * (m * k + k * n + m * n)))
+    return ceil_div(size, SCALAR_TYPES[dtype].size * (m * k + k * n + m * n))
 
 
 def tune_shape(

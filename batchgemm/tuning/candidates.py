@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from batchgemm_kernels.abi.mma_table import MmaTile
-from batchgemm_kernels.abi.wide_tile_table import WideTile, transposed
+from batchgemm_kernels.abi.wide_tile_table import WideTile
 
 from ..core.device import Device
 from ..planning.gemm.choice import offered_atom
@@ -76,9 +76,7 @@ def _wide_tiles(problem: Problem, device: Device, base: Options, default: Launch
     is_nvidia = device.target.startswith("sm_")
     if base.tf32 or (is_nvidia and default.main.atom):
         return []
-    row_major = problem.oriented()
-    tiles = cut_tiles(row_major, device)[: _NVIDIA_CUTS if is_nvidia else None]
-    return tiles if row_major is problem else list(map(transposed, tiles))
+    return cut_tiles(problem, device)[: _NVIDIA_CUTS if is_nvidia else None]
 
 
 def _dispatches(problem: Problem, device: Device, base: Options, default: LaunchPlan) -> Iterator[Options]:

@@ -49,7 +49,7 @@ def _advance(context: BaseContext, builder: Builder, signature: Signature, value
 
 def start_span(builder: Builder, start: Value, stop: Value, step: Value, offset: Value) -> Value:
     """A target with few registers hides the end of a long loop, which its compiler would otherwise unroll."""
-    stop = overridable_call(builder, "builtin.span_end", lambda _, stop, start, step: stop, stop, start, step)
+    stop = overridable_call(builder, "builtin.span_end", lambda _, stop, step: stop, stop, step)
     state = builder.bitcast(cgutils.alloca_once(builder, ir.ArrayType(I32, 4)), I32.as_pointer())
     for index, value in enumerate((start, stop, step, offset)):
         builder.store(builder.trunc(value, I32), builder.gep(state, [I64(index)]))

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from batchgemm_kernels.abi.mma_table import MATRIX, WARPGROUP_PRESETS, MmaTile
 from batchgemm_kernels.abi.scalars import ScalarType
 
-from ...core.arithmetic import ceil_div, round_up
+from ...core.arithmetic import balanced_size, ceil_div, round_up
 
 _TEAM_ROWS, _TEAM_COLS = (16, 32, 48), (8, 16, 24, 32, 40, 48, 56)
 _MAX_TEAMS = 8
@@ -59,7 +59,7 @@ def warpgroup_configs(m: int, n: int) -> list[MmaTile]:
     """The presets for `wgmma`, cut to the member's columns. The best comes first."""
     times = {}
     for widest, min_cols, time in WARPGROUP_PRESETS:
-        rows, cols = widest.m, round_up(ceil_div(n, ceil_div(n, widest.n)), 8)
+        rows, cols = widest.m, round_up(balanced_size(n, widest.n), 8)
         if cols < min_cols:
             continue
         per_element = time * (1 + 32 / rows + 32 / cols)  # A small tile reads its operands from L2 more often.

@@ -38,13 +38,17 @@ def _is_cut(problem: Problem, atom: MmaAtom | None, options: Options, nearest: M
     return not (is_covered or is_preset(problem, atom, options.engine))
 
 
+def _suits_matrix_engine(problem: Problem, atom: MmaAtom, options: Options, nearest: MmaTile) -> bool:
+    is_wide_enough = min(problem.m, problem.n) >= MIN_MATRIX_SIDE
+    return nearest.uses_matrix_engine or (is_wide_enough and _is_cut(problem, atom, options, nearest))
+
+
 def uses_matrix_engine(problem: Problem, atom: MmaAtom | None, options: Options) -> bool:
     """It decides the bits, so a generic kernel asks this too. That needs no config to be cut."""
     if atom is None or options.engine == "fpu":
         return False
     nearest, _ = tuned_config(problem, atom, options.engine, may_fit=options.work_group == "auto")
-    is_wide_enough = min(problem.m, problem.n) >= MIN_MATRIX_SIDE
-    return nearest.uses_matrix_engine or (is_wide_enough and _is_cut(problem, atom, options, nearest))
+    return _suits_matrix_engine(problem, atom, options, nearest)
 
 
 def nvidia_config(
@@ -55,7 +59,7 @@ def nvidia_config(
     atom = None if options.engine == "fpu" else atom
     nearest, reason = tuned_config(problem, atom, options.engine, may_fit=options.work_group == "auto")
     is_cut = _is_cut(problem, atom, options, nearest)
-    if uses_matrix_engine(problem, atom, options):
+    if atom and _suits_matrix_engine(problem, atom, options, nearest):
         is_large = min(m, n, k) >= _MIN_WARPGROUP_SIDE and max(m, n) > 64
         if is_large and options.prefetch is None and may_use_warpgroups(problem, device, options, atom):
             return warpgroup_configs(m, n)[0], "cut to the member's size"

@@ -23,7 +23,7 @@ from batchgemm_kernels.abi.wide_tile_table import (
     transposed,
 )
 
-from ...core.arithmetic import ceil_div, round_up
+from ...core.arithmetic import balanced_size, ceil_div, round_up
 from ...core.device import Device
 from ..options import Options, UnworkableError, k_slices
 from .banks import WARP
@@ -79,10 +79,9 @@ def generic_tiles_for(device: Device, scalar: ScalarType) -> list[WideTile]:
 def wide_config(problem: Problem, device: Device, options: Options, specialise: bool) -> tuple[WideTile, str]:
     """A config, and the reason for it."""
     scalar, slices = problem.types.accumulator, k_slices(options)
-    if specialise and not options.tile and options.work_group == "auto" and slices == 1:
-        row_major = problem.oriented()
-        if tiles := cut_tiles(row_major, device):
-            return tiles[0] if row_major is problem else transposed(tiles[0]), "cut to the member's size"
+    may_cut = specialise and not options.tile and options.work_group == "auto" and slices == 1
+    if may_cut and (tiles := cut_tiles(problem, device)):
+        return tiles[0], "cut to the member's size"
     tiles = [options.tile] if options.tile else generic_tiles_for(device, scalar)
     if problem.features.is_ragged:  # A work tile then spans one member.
         tiles = [_for_one_member(tile) for tile in tiles]
@@ -136,9 +135,11 @@ class _Cut(NamedTuple):
 
 
 def cut_tiles(problem: Problem, device: Device) -> list[WideTile]:
-    """The table's rows, cut to a row-major problem. The best few, by their estimated time."""
-    scalar, sizes = problem.types.accumulator, (problem.m, problem.n, max(problem.k, 1))
-    return cut_rows(rows_for(device, scalar), sizes, scalar, device.local_memory_size, problem.features.carry > 0)
+    """The table's rows, cut to the problem. The best few, by their estimated time."""
+    row_major = problem.oriented()
+    scalar, sizes = problem.types.accumulator, (row_major.m, row_major.n, max(problem.k, 1))
+    tiles = cut_rows(rows_for(device, scalar), sizes, scalar, device.local_memory_size, problem.features.carry > 0)
+    return tiles if row_major is problem else list(map(transposed, tiles))
 
 
 @lru_cache(1024)
@@ -152,23 +153,18 @@ def cut_rows(
     return [WideTile(cut.m, cut.n, round_up(cut.k, 2), cut.thread_m, cut.thread_n, members=cut.members) for cut in best]
 
 
-def _balanced(count: int, most: int) -> int:
-    """The size of the fewest equal parts of `count`."""
-    return ceil_div(count, ceil_div(count, most))
-
-
 def _cuts(row: WideTile, m: int, n: int, k: int, scalar: ScalarType, carries: bool, max_size: int) -> Iterator[_Cut]:
     """The work-items that a short side leaves over go to the other side, and then to more members."""
     items, thread_m, thread_n, size = row.group_size, row.thread_m, row.thread_n, scalar.size
     all_m, all_n = ceil_div(m, thread_m), ceil_div(n, thread_n)
-    fewest_n = _balanced(all_n, max(row.n // thread_n, items // all_m))
-    fewest_m = _balanced(all_m, items // fewest_n)
+    fewest_n = balanced_size(all_n, max(row.n // thread_n, items // all_m))
+    fewest_m = balanced_size(all_m, items // fewest_n)
     paired = tuple(round_up(lanes, 2) if lanes > 1 else 1 for lanes in (fewest_m, fewest_n))
     lengths = {k} if k <= row.k else set()
     for line in _LINE_SIZES:
         if (length := min(line // size, row.k)) < k:
             # A K block must end at each carry.
-            lengths |= {length} if carries else {length, round_up(_balanced(k, length), _SECTOR // size)}
+            lengths |= {length} if carries else {length, round_up(balanced_size(k, length), _SECTOR // size)}
     doubled = round_up(fewest_m, 2), round_up(fewest_n, 2)  # A member of one row or column may need them to load.
     for lanes_m, lanes_n in dict.fromkeys([(fewest_m, fewest_n), paired, doubled]):
         lanes, tile_m, tile_n = lanes_m * lanes_n, lanes_m * thread_m, lanes_n * thread_n

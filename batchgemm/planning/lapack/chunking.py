@@ -9,7 +9,7 @@ from functools import partial
 from batchgemm_kernels.abi.lapack_params import ALL
 
 from ...core.arguments import Arguments
-from ...core.arithmetic import ceil_div
+from ...core.arithmetic import balanced_size
 from ...core.dtypes import DType, Shape
 from ...core.launch import View
 from ...core.layout import merge_batch_axes
@@ -133,7 +133,7 @@ def plan_chunks(
         return chunk
 
     def full_chunks(max_members: int) -> tuple[Chunk, list[LoopAxis]]:
-        length = ceil_div(extent, ceil_div(extent, max_members))
+        length = balanced_size(extent, max_members)
         loop = [*outer, loop_axis(axis, extent // length, length)]
         return planned(0, length, loop), loop
 

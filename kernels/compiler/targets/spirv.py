@@ -66,7 +66,7 @@ define i64 @builtin.lane_id() alwaysinline {
 }
 """
 _ROLLED_SPANS = """
-define i64 @builtin.span_end(i64 %stop, i64 %start, i64 %step) alwaysinline {
+define i64 @builtin.span_end(i64 %stop, i64 %step) alwaysinline {
     %one = call spir_func i32 @_Z12get_work_dimv()
     %narrow = trunc i64 %stop to i32
     %product = mul i32 %narrow, %one

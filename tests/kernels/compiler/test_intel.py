@@ -28,10 +28,10 @@ WIDE_LOADS = {
 CORE_LOCAL_MEMORY = 128 << 10
 
 
-def assert_fits(spec, target, dtype, spills=0):
+def assert_fits(spec, target, dtype):
     """No spills, local memory for two groups on a core, and float64 only where the type has it."""
     code = listing(spec, target)
-    assert code.spilled <= spills
+    assert code.spilled == 0
     assert 2 * spec.local_size <= CORE_LOCAL_MEMORY
     has_float64 = FLOAT64_CAPABILITY in parsed(compiler.binary(spec, target))[1]
     assert has_float64 == (dtype in ("float64", "complex128"))
@@ -59,7 +59,9 @@ def sample(target):
 )
 def test_a_config_has_its_instruction_and_fits(target, check):
     product = offline_product(target, check.dtype, check.size, options=check.options, pinned=check.pinned)
-    code = assert_fits(product.launch(check.specialise).spec, target, check.dtype)
+    spec = product.launch(check.specialise).spec
+    code = assert_fits(spec, target, check.dtype)
+    assert 0 < spec.local_size <= product.device.local_memory_size
     assert ("dpas.8x8" in code.assembly) == bool(check.pinned.atom)
 
 
