@@ -15,11 +15,13 @@ from .blas.grouped import grouped_gemm, grouped_plan
 from .blas.rank_updates import her2k, herk, syr2k, syrk
 from .blas.structured import hemm, symm, trmm, trsm
 from .call.specialisation import wait_for_kernels
-from .fusion.epilogue import Epilogue
+from .fusion.einsum import einsum, tensordot, transpose
+from .fusion.function import fuse
 from .planning.options import Options
 from .plans import plan
 from .runtime import devices
 from .runtime.opencl_loaders import register_cpu_runtime as _register_cpu_runtime
+from .tracing.epilogue import Epilogue
 
 __all__ = [
     "BFloat16",
@@ -27,6 +29,8 @@ __all__ = [
     "Options",
     "WideTile",
     "devices",
+    "einsum",
+    "fuse",
     "gemm",
     "gemv",
     "grouped_gemm",
@@ -40,6 +44,8 @@ __all__ = [
     "symm",
     "syr2k",
     "syrk",
+    "tensordot",
+    "transpose",
     "trmm",
     "trsm",
     "wait_for_kernels",

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .arrays import PLAIN_DATA
+from .arrays.library import Operand
 from .blas.gemm import gemm
 from .blas.grouped import grouped_gemm, grouped_plan
 from .call.binding import Binding
@@ -20,14 +21,17 @@ from .call.replay import Replay
 from .core.call import Call
 from .core.device import Device
 from .core.dtypes import Array, DType, Shape
+from .fusion.arguments import holds_arrays
+from .fusion.einsum import einsum, tensordot
+from .fusion.function import Fused
 
 
 def plan(*arguments: Any, **options: Any) -> Any:
     """Compile a routine's kernels for exactly these shapes and types. No array is read or written.
 
-    Call it as ``plan(routine, *arrays, **options)``, with any BLAS or `linalg` routine and that routine's arguments.
-    Without a routine, it plans `gemm`. It keeps all arguments but the operands and `out`, and each run reads those that
-    are arrays anew. It takes no `device` and no Dask arrays: a plan runs where its arrays are.
+    Call it as ``plan(routine, *arrays, **options)``, with any routine or fused function and its arguments. Without
+    a routine, it plans `gemm`. It keeps all arguments but the operands and `out`, and each run reads those that are
+    arrays anew. It takes no `device` and no Dask arrays: a plan runs where its arrays are.
 
     Returns
     -------
@@ -50,8 +54,10 @@ def plan(*arguments: Any, **options: Any) -> Any:
         raise TypeError("plan: it takes no device, since a plan runs where its arrays are")
     if routine is grouped_gemm:
         return grouped_plan(*arguments, **options)
+    if isinstance(routine, Fused) or routine in (einsum, tensordot):
+        return TracedPlan(routine, arguments, options)
     if not hasattr(routine, "describe"):
-        raise TypeError(f"plan: {routine.__name__} is not a BLAS or linalg routine of batchgemm")
+        raise TypeError(f"plan: {routine.__name__} is not a routine of batchgemm, or a function that fuse has wrapped")
     try:
         given = inspect.signature(routine).bind(*arguments, **options).arguments
     except TypeError as error:
@@ -127,6 +133,11 @@ class Plan:
             for index, operand in enumerate(operands[: call.input_count])
             if operand and index >= len(call.routine.inputs) and isinstance(call.arrays[index], PLAIN_DATA)
         }
+        replay = self._prepare(call, operands)
+        if "out_dtype" in inspect.signature(routine).parameters:  # which `out` may have decided
+            self._kept["out_dtype"] = replay.binding.signature.results[0].dtype
+
+    def _prepare(self, call: Call, operands: Sequence[Operand | None]) -> Replay:
         self._key = key_of(call, operands)
         self._scalars = call.scalars
         arrays = [operand.array for operand in operands if operand]
@@ -134,8 +145,7 @@ class Plan:
         replay, _ = self._calls.bound_call(self._key).place(arrays, addresses, call.scalars)
         self._replay: Replay | None = replay
         self._description = replay.describe()
-        if "out_dtype" in inspect.signature(routine).parameters:  # which `out` may have decided
-            self._kept["out_dtype"] = replay.binding.signature.results[0].dtype
+        return replay
 
     def __call__(self, *arrays: Array, out: Array | None = None, **named: Array) -> Any:
         """Run it. Strides that differ from the planned ones cost a compile, once."""
@@ -213,3 +223,50 @@ class Plan:
 
     def __repr__(self) -> str:
         return f"<batchgemm plan: {self._description[0]}>"
+
+
+class TracedPlan(Plan):
+    """That of a fused function or a contraction. A run takes the arrays alone, or else all the arguments again."""
+
+    def __init__(self, routine: Any, arguments: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+        self._routine = routine
+        given: dict[Any, Any] = {**dict(enumerate(arguments)), **keywords}
+        given.pop("out", None)
+        self._operands = [key for key, value in given.items() if self._is_operand(key, value, arguments)]
+        self._kept = {key: None if key in self._operands else value for key, value in given.items()}
+        self._calls = _PlannedCalls()
+        if isinstance(routine, Fused):
+            call, trace = routine.described(arguments, dict(keywords))
+            notes = (
+                [f"it is traced at every call, since {trace.snapshot.unwatched}"] if trace.snapshot.unwatched else []
+            )
+        else:
+            call, notes = routine.describe(*arguments, **keywords), []
+        self._prepare(call, read_operands(call))
+        self._description += notes
+
+    def _is_operand(self, key: int | str, value: object, arguments: Sequence[Any]) -> bool:
+        if self._routine is tensordot:
+            return key in (0, 1, "a", "b")
+        if self._routine is einsum and isinstance(key, int):
+            return key > 0 if isinstance(arguments[0], str) else key % 2 == 0 and key + 1 < len(arguments)
+        return self._routine is not einsum and holds_arrays(value)
+
+    def __call__(self, *arrays: Array, out: Array | None = None, **named: Array) -> Any:
+        given: dict[Any, Any] = self._kept | named
+        open_keys = [key for key in self._operands if key not in named]
+        if len(arrays) == len(open_keys):
+            given.update(zip(open_keys, arrays, strict=True))
+        elif len(arrays) == sum(isinstance(key, int) for key in self._kept):
+            given.update(enumerate(arrays))
+        else:
+            raise TypeError(f"plan: it takes its {len(self._operands)} array(s), or else all the arguments again")
+        arguments = [given.pop(key) for key in list(given) if isinstance(key, int)]
+        if out is not None:
+            given["out"] = out
+        if not isinstance(self._routine, Fused):
+            return self._calls.run(self._routine.describe(*arguments, **given))
+        if (result := self._routine.replay(self._calls.replay, arguments, given)) is not None:
+            return result
+        call, trace = self._routine.described(arguments, given)
+        return trace.delivered(self._calls.run(call), call.scalars)

@@ -29,11 +29,11 @@ def read_scalars(routine: str, has_c: bool, alpha: object, beta: object) -> Scal
     return as_number(routine, "alpha", alpha), beta
 
 
-def read_dtype(routine: str, out_dtype: np.typing.DTypeLike) -> DType:
+def read_dtype(routine: str, out_dtype: np.typing.DTypeLike, name: str = "out_dtype") -> DType:
     try:
         return dtype_named("bfloat16") if str(out_dtype) == "bfloat16" else np.dtype(out_dtype)
     except (TypeError, ValueError):
-        raise TypeError(f"{routine}: out_dtype={out_dtype!r} is not a type") from None
+        raise TypeError(f"{routine}: {name}={out_dtype!r} is not a type") from None
 
 
 def read_options(routine: str, options: object) -> Options:

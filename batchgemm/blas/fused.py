@@ -14,8 +14,8 @@ from batchgemm_kernels.abi.gemm_params import Types
 from ..core.arguments import Arguments
 from ..core.dtypes import Array, Shape
 from ..core.signature import Input
-from ..fusion.epilogue import Epilogue
-from ..fusion.tracing import after_adding, takes_complex
+from ..tracing.epilogue import Epilogue
+from ..tracing.expressions import after_adding, takes_complex
 from .arguments import is_array
 
 AUXILIARY = ("alpha", "beta", "bias", "sizes", "zero_a", "zero_b")

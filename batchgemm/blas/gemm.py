@@ -10,9 +10,9 @@ from ..core.device import Device
 from ..core.dtypes import Array, DType, Shape
 from ..core.scalars import Number, RuntimeScalar, runtime_scalars
 from ..core.signature import Routine, Signature
-from ..fusion.epilogue import Epilogue
 from ..interop.dispatch import batched
 from ..planning.options import Options
+from ..tracing.epilogue import Epilogue
 from .arguments import is_array, read_dtype, read_options, read_scalars
 from .fused import AUXILIARY, NOT_FUSED, Fused, read_fused
 from .product import Product

@@ -15,13 +15,13 @@ from ..core.layout import dense_layout
 from ..core.program import Program
 from ..core.scalars import Scalar, scalar_kind
 from ..core.signature import Input, Operands, Result, Signature
-from ..fusion.tracing import number_kind
 from ..planning.copying import add_copy
 from ..planning.gemm.descriptor import Fusion, GemmDescriptor
 from ..planning.gemm.product import add_product
 from ..planning.gemm.promotion import product_types
 from ..planning.gemm.step import GemmAddresses
 from ..planning.options import Options
+from ..tracing.expressions import number_kind
 from .fused import (
     AUXILIARY,
     NOT_FUSED,

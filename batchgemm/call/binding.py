@@ -141,13 +141,21 @@ class Binding:
             return Placement.OUT_BY_COPY
         if distances == {result.replaces: 0} and out.has_elements_of(self.inputs[result.replaces]):
             return Placement.OUT_IN_PLACE
+        if distances and all(self._is_member_for_member(result, *pair) for pair in distances.items()):
+            return Placement.OUT_IN_PLACE
         return Placement.OUT_BY_COPY if distances else Placement.OUT
+
+    def _is_member_for_member(self, result: Result, name: str, distance: int) -> bool:
+        """Whether each member of `out` is that of an input, which the routine reads whole before it writes."""
+        is_same = distance == 0 and self.outs[result.name].has_elements_of(self.inputs[name])
+        rank = next(operand.rank for operand in self.signature.inputs if operand.name == name)
+        return self.signature.works_in_place and is_same and result.spans is None and rank == len(result.core)
 
     # Allocation.
 
     def memory_order(self, result: Result, allocator: Allocator) -> list[int]:
         """The axes of a new result, from the slowest to the fastest."""
-        axes, first = list(range(len(self.batch) + len(result.core))), len(self.batch)
+        axes, first = list(range(len(result.shape(self.batch)))), len(self.batch)
         if result.memory_order == "interleaved":
             return axes[first:] + axes[:first]
         if result.memory_order == "columns" and allocator.is_numpy:

@@ -10,12 +10,13 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from ..core.dtypes import HostArray, Shape
-from ..core.signature import Checks, Fault
+from ..core.signature import ILL_CONDITIONED, OPERATION_STEP, WARNS, Checks, Fault
 from ..core.warning import warn_caller
 from ..planning.lapack.failures import checked_inputs
 from .binding import Binding
 
 STRAY_PIVOTS = -3
+_INACCURATE = "The result may not be accurate."
 
 
 class LinAlgWarning(RuntimeWarning):
@@ -63,6 +64,8 @@ class InfoCheck:
     def warnings(self, codes: Codes, origin: Shape = ()) -> list[str]:
         """It raises if a member failed. The codes may be for a piece of the batch that starts at `origin`."""
         info, rcond = codes
+        if self.checks.operations:
+            return self._of_operations(info, origin)
         advice = " Pass return_info=True to get the others, with a status for each." if self.batch else ""
         if (failed := info == STRAY_PIVOTS).any():
             raise ValueError(self._message(failed, origin, Fault("piv", "paired with a pivot that is out of range")))
@@ -77,7 +80,22 @@ class InfoCheck:
             messages.append(message)
         if rcond is not None and (failed := rcond < np.finfo(rcond.dtype).eps).any():
             fault = Fault("a", "ill-conditioned", f", with rcond={rcond[failed][0]:.3g}")
-            messages.append(f"{self._message(failed, origin, fault)} The result may not be accurate.")
+            messages.append(f"{self._message(failed, origin, fault)} {_INACCURATE}")
+        return messages
+
+    def _of_operations(self, info: HostArray, origin: Shape) -> list[str]:
+        """As the plain code would, it raises for the first routine in which any member fails."""
+        warns = info >= WARNS
+        positions, sizes = np.divmod(abs(info) % WARNS, OPERATION_STEP)
+        messages = []
+        for is_warning in False, True:
+            for position in np.unique(positions[(info != 0) & (warns == is_warning)]):
+                name, checks, inputs = self.checks.operations[position]
+                check = InfoCheck(f"{self.routine}: {name}", self.batch, checks, inputs, frozenset())
+                own = np.where((positions == position) & (warns == is_warning), np.sign(info) * sizes, 0)
+                if (is_poor := own == ILL_CONDITIONED).any():
+                    messages.append(f"{check._message(is_poor, origin, Fault('a', 'ill-conditioned'))} {_INACCURATE}")
+                messages += check.warnings(Codes(np.where(is_poor, 0, own)), origin)
         return messages
 
     def _message(self, failed: HostArray, origin: Shape, fault: Fault) -> str:

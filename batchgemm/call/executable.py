@@ -137,7 +137,7 @@ class Executable:
             for step in block.steps:
                 lines = tuple(step.describe(rejected))
                 counts[lines] = counts.get(lines, 0) + block.turns
-        described: list[str] = []
+        described = list(self.program.notes)
         for lines, count in counts.items():
             described += [*lines, f"that step runs {count} times"] if count > 1 else lines
         return described or ["kernel: none (the result is empty)"]

@@ -61,7 +61,7 @@ _shared_constant = lru_cache(64)(_uploaded)  # uploading waits for the device
 
 
 class LinkedProgram:
-    """A launch takes its addresses from a list of values: the call's buffers, the temporaries, and scalars' bits."""
+    """A launch takes its addresses from a list of values: buffers, temporaries, aliases, and scalars' bits."""
 
     def __init__(
         self, program: Program, chosen: Sequence[Launches], location: Location, buffers: Sequence[str]
@@ -79,7 +79,11 @@ class LinkedProgram:
             sizes[WORKSPACE] = size
         *self._offsets, end = itertools.accumulate((round_up(size, CACHE_LINE) for size in sizes.values()), initial=0)
         self._workspace_size = end + CACHE_LINE if sizes else 0
-        self._index = {name: index for index, name in enumerate([*buffers, *sizes])}
+        self._index = {name: index for index, name in enumerate([*buffers, *sizes, *program.aliases])}
+        self._aliases = [
+            (self._index[buffer], 0) if isinstance(buffer, str) else (None, self._fixed_address(Address(buffer)) or 0)
+            for buffer in program.aliases.values()
+        ]
         remaining = iter(chosen)
         self._blocks = [
             (self._linked_block(itertools.islice(remaining, len(block.steps))), self._linked_loop(block.loop))
@@ -161,6 +165,8 @@ class LinkedProgram:
             values = values.copy()
             for offset in self._offsets:
                 values.append(start + offset)
+        if self._aliases:
+            values = values + [address if index is None else values[index] for index, address in self._aliases]
         if self._scalars:
             values = values + self.scalar_values(scalars)
         stream = self._library.stream(self._context, arrays, (self, workspace, keep_alive), self._workspace_size)

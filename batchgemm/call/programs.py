@@ -32,11 +32,11 @@ class Planner:
             elif placement is Placement.NEW:
                 buffer, layout = result.name, binding.new_layout(result, allocator)
             else:
-                buffer = result.replaces if placement is Placement.OUT_IN_PLACE else result.name
+                buffer = (placement is Placement.OUT_IN_PLACE and result.replaces) or result.name
                 layout = binding.outs[result.name]
             views[result.name] = View(Address(buffer), batch_first_layout(layout, len(result.core), result.core_axes))
         views |= {name: View(Address(name), layout) for name, layout in binding.codes().items()}
-        self._operands = Operands(binding.signature, binding.batch, views)
+        self._operands = Operands(binding.signature, binding.batch, views, Placement.OUT_IN_PLACE in placements)
 
     def _program(self) -> Program:
         assert self._binding.device is not None

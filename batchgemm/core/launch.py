@@ -12,6 +12,7 @@ from batchgemm_kernels.abi.mma_atoms import MmaAtom
 from batchgemm_kernels.abi.scalars import ScalarType
 from batchgemm_kernels.abi.spec import KernelSpec
 
+from .dtypes import Shape
 from .layout import TensorLayout, alignment
 from .scalars import RuntimeScalar, Scalar, scalar_bits
 
@@ -45,18 +46,22 @@ class View(NamedTuple):
     def with_new_axis(self, position: int) -> View:
         return View(self.address, self.layout.with_new_axis(position))
 
+    def restrided(self, offset: int, shape: Shape, strides: tuple[int, ...]) -> View:
+        """Other elements of the same memory."""
+        aligned_to = alignment(math.gcd(self.layout.alignment, offset), self.layout.dtype.itemsize)
+        layout = self.layout._replace(shape=shape, strides=strides, alignment=aligned_to)
+        return View(self.address.shifted(offset), layout)
+
     def sliced(self, axis: int, indices: range) -> View:
         shape, strides = list(self.layout.shape), list(self.layout.strides)
         offset = indices.start * strides[axis]
         shape[axis] = len(indices)
         strides[axis] *= indices.step
-        aligned_to = alignment(math.gcd(self.layout.alignment, offset), self.layout.dtype.itemsize)
-        layout = self.layout._replace(shape=tuple(shape), strides=tuple(strides), alignment=aligned_to)
-        return View(self.address.shifted(offset), layout)
+        return self.restrided(offset, tuple(shape), tuple(strides))
 
 
 class ScalarParam(NamedTuple):
-    """The place of alpha's or beta's bits."""
+    """The place of the bits of alpha, of beta, or of a number that a fused function gets."""
 
     scalar: RuntimeScalar
     accumulator: ScalarType
@@ -110,12 +115,12 @@ class Step(ABC):
 class SingleLaunch(Step):
     """A step with only one kernel for all shapes."""
 
-    def __init__(self, launch: KernelLaunch, description: str, needs_work_groups: bool = False) -> None:
+    def __init__(self, launch: KernelLaunch, description: str, *details: str, needs_work_groups: bool = False) -> None:
         self._launches = Launches((launch,), needs_work_groups=needs_work_groups)
-        self._description = description
+        self._lines = [f"kernel: {description}", *details]
 
     def launches(self, specialised: bool, rejected: frozenset[MmaAtom] = frozenset()) -> Launches:
         return self._launches
 
     def describe(self, rejected: frozenset[MmaAtom] = frozenset()) -> list[str]:
-        return [f"kernel: {self._description}"]
+        return self._lines

@@ -9,8 +9,10 @@ from typing import NamedTuple
 
 from .device import Device
 from .dtypes import DType, Shape
-from .launch import Address, Step, View
+from .launch import STATUS, Address, Constant, Param, Step, View
 from .layout import dense_layout
+
+_STATUS = Address(STATUS)
 
 
 class LoopAxis(NamedTuple):
@@ -37,6 +39,10 @@ class Program:
     work_group_device: Callable[[], Device]
     blocks: list[Block] = field(default_factory=list)
     temporaries: dict[str, int] = field(default_factory=dict)  # bytes; each starts at a cache line
+    status: Param = _STATUS  # what the `linalg` kernels set when a member fails
+    # Further names of buffers. A loop moves each name by its own stride, so it can move two views of one buffer apart.
+    aliases: dict[str, str | Constant] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)  # for a plan to print before the steps
 
     @property
     def steps(self) -> list[Step]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 import numbers
 import struct
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from batchgemm_kernels.abi.scalars import ScalarType
 
 Number = int | float | complex
-Scalars = tuple[Number, Number]  # a call's alpha and beta
+Scalars = tuple[Any, ...]  # a call's alpha and beta, or the numbers that a fused function gets
 NO_SCALARS = 1, 0
 _PARTS = {4: struct.Struct("<f4xf4x"), 8: struct.Struct("<dd")}
 _INTEGER = struct.Struct("<Q8x")
@@ -28,7 +28,8 @@ class ScalarKind(NamedTuple):
 class RuntimeScalar(NamedTuple):
     """alpha or beta in a plan. Only its kind is planned for, so a new value costs no new plan."""
 
-    name: str  # "alpha" or "beta"
+    name: str  # for messages
+    position: int  # among the call's `Scalars`
     kind: ScalarKind
     conjugates: bool = False
     negates: bool = False
@@ -43,8 +44,7 @@ class RuntimeScalar(NamedTuple):
         return self._replace(conjugates=not self.conjugates)
 
     def value_in(self, scalars: Scalars) -> Number:
-        alpha, beta = scalars
-        value = alpha if self.name == "alpha" else beta
+        value: Number = scalars[self.position]
         if self.conjugates:
             value = value.conjugate()
         return -value if self.negates else value
@@ -76,7 +76,7 @@ def scalar_kind(value: Scalar) -> ScalarKind:
 
 @lru_cache(256, typed=True)
 def runtime_scalars(alpha: Number, beta: Number) -> tuple[RuntimeScalar, RuntimeScalar]:
-    return RuntimeScalar("alpha", scalar_kind(alpha)), RuntimeScalar("beta", scalar_kind(beta))
+    return RuntimeScalar("alpha", 0, scalar_kind(alpha)), RuntimeScalar("beta", 1, scalar_kind(beta))
 
 
 def scalar_bits(routine: str, name: str, value: Number, accumulator: ScalarType) -> bytes:

@@ -10,6 +10,11 @@ from .dtypes import Array, DType, Shape
 from .launch import View
 from .program import Program
 
+# A fused function adds a multiple of this to the size of a routine's code, which counts the routines before it.
+OPERATION_STEP = 100_000
+WARNS = 1 << 30  # and this, in a code that only the host reads, if the routine would only warn
+ILL_CONDITIONED = OPERATION_STEP - 1
+
 
 def batch_first(ndim: int, rank: int, core_axes: tuple[int, ...] | None) -> list[int]:
     """The order of an array's axes that puts those of a member last."""
@@ -38,8 +43,13 @@ class Result(NamedTuple):
     # Of a new array. "columns" is LAPACK's, and only for NumPy. "interleaved" has the batch axes fastest.
     memory_order: Literal["rows", "columns", "interleaved"] = "rows"
     is_hidden: bool = False  # the routine downloads it, and the caller never sees it
+    # If only some inputs reach it, it has only the last batch axes. These say which of them have their whole extent.
+    spans: tuple[bool, ...] | None = None
 
     def shape(self, batch: Shape) -> Shape:
+        if self.spans is not None:
+            last = batch[len(batch) - len(self.spans) :]
+            batch = tuple(extent if spans else 1 for extent, spans in zip(last, self.spans, strict=True))
         extents = batch + self.core
         if self.core_axes is None:
             return extents
@@ -55,6 +65,14 @@ class Fault(NamedTuple):
     place: str = ""
 
 
+class Operation(NamedTuple):
+    """A routine in a fused function."""
+
+    name: str  # with the user's line
+    checks: Checks
+    inputs: tuple[str, ...]  # in the order of their negative codes
+
+
 class Checks(NamedTuple):
     """How a routine whose members can fail reports that. Its kernels give each member a code, in `info`."""
 
@@ -64,10 +82,12 @@ class Checks(NamedTuple):
     keeps_singular: bool = False  # a member with a positive code has valid results, and is at most warned of
     spreads_nan: bool = False  # a failed member's results are NaN already, so the codes are only for the caller
     estimates_condition: bool = False  # the kernels also fill `rcond`
+    operations: tuple[Operation, ...] = ()  # of a fused function: those that could raise or warn, in order
+    invalidates: bool = False  # whether its own kernels make the results of failed members NaN
 
     @property
     def waits(self) -> bool:
-        return not self.return_info and (self.finite or self.fault is not None)
+        return not self.return_info and (self.finite or self.fault is not None or bool(self.operations))
 
     @property
     def needs_codes(self) -> bool:
@@ -80,6 +100,7 @@ class Operands(NamedTuple):
     signature: Signature
     batch: Shape
     views: dict[str, View]  # by name: the inputs, the results, and `info` and `rcond` if the checks need them
+    is_in_place: bool = False  # whether a result has the memory of an input, in a signature that `works_in_place`
 
 
 class Signature(NamedTuple):
@@ -91,6 +112,8 @@ class Signature(NamedTuple):
     assemble: Callable[..., object] | None = None  # what the caller gets, if not the one result or a tuple of them
     out_widens_batch: bool = False  # as in NumPy, the inputs broadcast to the batch axes of `out`
     needs_whole_batch: str = ""  # why the batch cannot be cut into pieces, as the rest of a message
+    body: Callable[..., None] | None = None  # It plans one chunk of the batch, if `plan` does nothing else.
+    works_in_place: bool = False  # whether an `out` may be the very memory of any input that has the whole batch
 
     def delivered(self, arrays: list[Array]) -> object:
         """What the caller gets for the results, which `info` follows if the caller asked for it."""

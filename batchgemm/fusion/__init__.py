@@ -1,1 +1,1 @@
-"""Python functions of one number, traced so that a kernel can apply them."""
+"""The routines whose programs come from a trace: `fuse`, `einsum` and `tensordot`."""

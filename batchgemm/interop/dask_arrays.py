@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import operator
 import sys
 import warnings
 from collections.abc import Mapping, Sequence
@@ -61,6 +60,10 @@ def _run_chunk(call: PiecewiseCall, device: str | None, place: Piece, *chunks: A
         for message in call.info_check.warnings(codes, origin=tuple(part.start for part in place)):
             warn(message, warning_class())
     return tuple(outputs)
+
+
+def _output_of(outputs: Array, index: int) -> Array:
+    return _unwrapped(outputs)[index]
 
 
 def _in_whole_members(array: Array, axes: AxisMap) -> da.Array:
@@ -121,9 +124,12 @@ def lazy_call(call: Call, device: str | None) -> object:
         extents = zip(result_labels, result.shape(binding.batch), strict=True)
         core = {label: extent for label, extent in extents if label not in batch}
         meta = meta_from_array(like, len(axes), result.dtype)
-        outputs.append(
-            da.blockwise(operator.getitem, result_labels, packed, batch, index, None, new_axes=core, meta=meta)
-        )
+        # Along a batch axis that a result does not span, every chunk has the same values.
+        spans = dict(zip(batch[::-1], (result.spans or ())[::-1], strict=False))
+        lacking = [label for label in batch if result.spans is not None and not spans.get(label)]
+        source = packed.blocks[tuple(slice(1 if label in lacking else None) for label in batch)] if lacking else packed
+        shape = {"new_axes": core, "adjust_chunks": dict.fromkeys(set(lacking) & set(result_labels), 1)}
+        outputs.append(da.blockwise(_output_of, result_labels, source, batch, index, None, meta=meta, **shape))
     return binding.signature.delivered(outputs)
 
 

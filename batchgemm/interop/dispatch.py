@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from threading import get_ident
 from typing import Any, ParamSpec
 
 from ..call.cache import CALLS
@@ -13,6 +14,8 @@ from ..core.call import Call
 from .streaming import streamed_call
 
 _Parameters = ParamSpec("_Parameters")
+# By thread, while it traces a fused function. Each takes a routine, its arguments and its keywords.
+tracers: dict[int, Callable[..., Any]] = {}
 
 
 def batched(*operands: str) -> Callable[[Callable[_Parameters, Call]], Callable[_Parameters, Any]]:
@@ -27,6 +30,8 @@ def batched(*operands: str) -> Callable[[Callable[_Parameters, Call]], Callable[
 
         @wraps(describe)
         def routine(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> object:
+            if tracers and (tracer := tracers.get(get_ident())):
+                return tracer(routine, arguments, keywords)
             call = describe(*arguments, **keywords)
             if call.device is None and (result := replay(call)) is not None:
                 return result

@@ -53,7 +53,7 @@ class PiecewiseCall:
         if signature.checks and signature.checks.return_info:
             results += (Result("info", (), INDEX),)
         outputs = tuple(
-            Output(result, _axis_map(len(batch) + len(result.core), len(result.core), result.core_axes, batch))
+            Output(result, _axis_map(len(result.shape(batch)), len(result.core), result.core_axes, batch))
             for result in results
         )
         info_check = InfoCheck.of(binding) if signature.checks else None

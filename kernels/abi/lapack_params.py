@@ -124,6 +124,10 @@ class LapackParams(NamedTuple):
     task: Task
 
 
+class ResidentParams(LapackParams):
+    """Those of a stage of a fused kernel. Its operands are in the workspace, as `lapack/resident.py` has it."""
+
+
 class Filling(NamedTuple):
     """A result to overwrite, 32 bits at a time. One that is absent has no rows."""
 

@@ -30,6 +30,7 @@ class KernelSpec:
     emulates_sub_groups: bool = False  # on a CPU, by barriers of the whole group, which must shuffle in step
     unrolls_spans: bool = False
     shares_global_memory: bool = False  # among the items of a group, so its barriers order that too
+    program: Hashable = None  # of a fused kernel; the linker emits its body from this
 
     def __hash__(self) -> int:
         """It is kept, since a first call looks a spec up several times and its template arguments hash slowly."""

@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
 
 from ..abi.conventions import KERNEL_BODY, LOCAL, SPAN_HINT, UNROLL_HINT
+from ..abi.fused_program import Stage, stage_spec
 from ..abi.mma_atoms import MMA_ATOMS, MmaAtom
 from ..abi.spec import ENTRY_POINT, KernelSpec, param_names
 from .lowered import lowered
@@ -17,6 +19,7 @@ from .preludes import no_publishing
 
 I32, I64 = ir.IntType(32), ir.IntType(64)
 GROUP_ARGUMENT = "group"
+_STAGE_SLOTS = 4  # the words of a complex128, which is the most that a stage shuffles at once
 # The Numba that numba-dpex needs has an LLVM that can emit neither SPIR-V nor our code for AMD GPUs.
 HAS_CURRENT_LLVM = llvm.llvm_version_info >= (20,)
 
@@ -86,10 +89,44 @@ define i8 {space}* @builtin.group_memory() alwaysinline {{
 }}"""
 
 
+def _lowered_texts(spec: KernelSpec, front_end: str) -> list[str]:
+    texts = lowered(spec, front_end)
+    return [text.replace(SPAN_HINT, UNROLL_HINT) for text in texts] if spec.unrolls_spans else texts
+
+
+def _joined(modules: list[llvm.ModuleRef], target: TargetLowering) -> llvm.ModuleRef:
+    for part in modules:
+        part.triple, part.data_layout = target.triple, target.data_layout
+    module, *parts = modules
+    for part in parts:
+        module.link_in(part)
+    return module
+
+
+def _fused_parts(program: Any, front_end: str, target: TargetLowering) -> tuple[str, list[llvm.ModuleRef]]:
+    """The body of a fused kernel, and a module for each kernel that is a stage of it."""
+    from ..fused.body import body_of  # which imports Numba
+
+    specs = {stage: stage_spec(stage) for stage in getattr(program, "forms", ()) if isinstance(stage, Stage)}
+    names = {spec: f"builtin.stage{index}" for index, spec in enumerate(dict.fromkeys(specs.values()))}
+    modules = []
+    for spec, name in names.items():
+        modules.append(module := _joined([*map(llvm.parse_assembly, _lowered_texts(spec, front_end))], target))
+        # Lowerings from different processes may give one name to different functions.
+        for symbol in module.functions:
+            if symbol.name == KERNEL_BODY:
+                symbol.name = name
+            elif not (symbol.is_declaration or symbol.name.startswith("builtin.")):
+                symbol.linkage = "internal"
+    return body_of(program, {stage: names[spec] for stage, spec in specs.items()}), modules
+
+
 def link(spec: KernelSpec, front_end: str, target: TargetLowering) -> llvm.ModuleRef:
-    texts = [str(_entry_point(spec, target)), *lowered(spec, front_end)]
-    if spec.unrolls_spans:
-        texts = [text.replace(SPAN_HINT, UNROLL_HINT) for text in texts]
+    texts = [str(_entry_point(spec, target)), *_lowered_texts(spec, front_end)]
+    stages: list[llvm.ModuleRef] = []
+    if spec.program is not None:
+        body, stages = _fused_parts(spec.program, front_end, target)
+        texts.append(body)
     if any("builtin.group_memory" in text for text in texts):
         texts.append(_group_memory(spec.local_size))
     called = set(re.findall(r"builtin\.(?:mma|matrix\.\w+)\.([\w.]+)", "".join(texts)))
@@ -98,11 +135,8 @@ def link(spec: KernelSpec, front_end: str, target: TargetLowering) -> llvm.Modul
 
         texts += definitions(atom, is_emulated=spec.emulated or atom not in target.atoms)
     slots = 1 + max(map(int, re.findall(r'builtin\.publish"\(i32 (\d+)', "".join(texts))), default=0)
-    module, *parts = map(llvm.parse_assembly, [*texts, target.prelude + target.publishing(slots)])
-    for part in module, *parts:
-        part.triple, part.data_layout = target.triple, target.data_layout
-    for part in parts:
-        module.link_in(part)
+    prelude = target.prelude + target.publishing(max(slots, _STAGE_SLOTS) if stages else slots)
+    module = _joined([*map(llvm.parse_assembly, texts), *stages, llvm.parse_assembly(prelude)], target)
     for symbol in [*module.functions, *module.global_variables]:
         if not symbol.is_declaration and symbol.name != ENTRY_POINT:
             symbol.linkage = "internal"

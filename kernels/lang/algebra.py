@@ -63,15 +63,15 @@ def _call_llvm(builder: Builder, kind: LaneNumber, name: str, *values: Value) ->
     return call(builder, f"llvm.{name}.{kind.part.suffix}", kind.part.llvm, *values)
 
 
-def _add(builder: Builder, kind: LaneNumber, x: Parts, y: Parts) -> Parts:
+def add_parts(builder: Builder, kind: LaneNumber, x: Parts, y: Parts) -> Parts:
     return [*map(builder.fadd, x, y), *x[len(y) :], *y[len(x) :]]
 
 
-def _subtract(builder: Builder, kind: LaneNumber, x: Parts, y: Parts) -> Parts:
+def subtract_parts(builder: Builder, kind: LaneNumber, x: Parts, y: Parts) -> Parts:
     return [*map(builder.fsub, x, y), *x[len(y) :], *map(builder.fneg, y[len(x) :])]
 
 
-def _add_product(builder: Builder, kind: LaneNumber, total: Parts, x: Parts, y: Parts, negated: bool = False) -> Parts:
+def add_product(builder: Builder, kind: LaneNumber, total: Parts, x: Parts, y: Parts, negated: bool = False) -> Parts:
     sums = dict(enumerate(total))
     for i, left in enumerate(x):
         for j, right in enumerate(y):
@@ -110,9 +110,9 @@ def _compare(relation: str, builder: Builder, kind: LaneNumber, x: Parts, y: Par
     return builder.fcmp_ordered(relation, left, right)
 
 
-_define((operator.add, operator.iadd), _add)
-_define((operator.sub, operator.isub), _subtract)
-_define((operator.mul, operator.imul), lambda builder, kind, x, y: _add_product(builder, kind, [], x, y))
+_define((operator.add, operator.iadd), add_parts)
+_define((operator.sub, operator.isub), subtract_parts)
+_define((operator.mul, operator.imul), lambda builder, kind, x, y: add_product(builder, kind, [], x, y))
 _define((operator.truediv,), _divide)
 for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _define((getattr(operator, _name),), partial(_compare, _relation), compares=True)
@@ -136,12 +136,12 @@ def _negated(_: BaseContext, builder: Builder, signature: Signature, values: lis
 @intrinsic
 def plus_product(total: LaneNumber, x: LaneNumber, y: LaneNumber) -> Intrinsic:
     """`total + x * y`, by fused multiply-adds."""
-    return _on_parts((total, x, y), _widest(total, x, y), _add_product)
+    return _on_parts((total, x, y), _widest(total, x, y), add_product)
 
 
 @intrinsic
 def minus_product(total: LaneNumber, x: LaneNumber, y: LaneNumber) -> Intrinsic:
-    return _on_parts((total, x, y), _widest(total, x, y), partial(_add_product, negated=True))
+    return _on_parts((total, x, y), _widest(total, x, y), partial(add_product, negated=True))
 
 
 @intrinsic
@@ -205,7 +205,7 @@ def abs1(x: LaneNumber) -> Intrinsic:
 
 def _add_squares(builder: Builder, kind: LaneNumber, total: Parts, x: Parts) -> Parts:
     for part in x:
-        total = _add_product(builder, kind, total, [part], [part])
+        total = add_product(builder, kind, total, [part], [part])
     return total
 
 

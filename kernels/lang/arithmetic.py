@@ -170,6 +170,21 @@ def sum_elements(x: Vector) -> Intrinsic:
     return Vector(x.scalar), emit
 
 
+def transposed_blocks(builder: Builder, rows: list[Value], count: int, parts: int = 1) -> list[Value]:
+    """Transpose each of the squares that lie side by side in these vectors of `count` lanes."""
+    step = len(rows) // 2
+    while step:  # swap the off-diagonal blocks of step x step elements
+        block = step * parts
+        upper = [lane + count - block if lane & block else lane for lane in range(count)]
+        lower = [lane + block for lane in upper]
+        rows = [
+            shuffle(builder, rows[row & ~step], rows[row | step], lower if row & step else upper)
+            for row in range(len(rows))
+        ]
+        step //= 2
+    return rows
+
+
 @intrinsic
 def transpose(square: Registers) -> Intrinsic:
     """Transpose, in place, the first `length` vectors of `square`."""
@@ -177,17 +192,7 @@ def transpose(square: Registers) -> Intrinsic:
 
     def emit(builder: Builder, start: Value) -> None:
         addresses = [builder.gep(start, [I64(row)]) for row in range(kind.length)]
-        rows = [builder.load(address) for address in addresses]
-        step = kind.length // 2
-        while step:  # swap the off-diagonal blocks of step x step elements
-            block = step * kind.scalar.parts
-            upper = [lane + kind.lanes - block if lane & block else lane for lane in range(kind.lanes)]
-            lower = [lane + block for lane in upper]
-            rows = [
-                shuffle(builder, rows[row & ~step], rows[row | step], lower if row & step else upper)
-                for row in range(kind.length)
-            ]
-            step //= 2
+        rows = transposed_blocks(builder, [builder.load(at) for at in addresses], kind.lanes, kind.scalar.parts)
         for row, address in zip(rows, addresses, strict=True):
             builder.store(row, address)
 

@@ -6,12 +6,14 @@ Each is good to a few units in the last place, and keeps NaN and the limits at i
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from llvmlite import ir
+from numba.core import cgutils
 
-from .emit import Builder, Value, call, constant
+from .emit import Builder, Value, any_lane, call, constant
 from .types import Vector
 
 
@@ -226,7 +228,8 @@ def tanh(x: Lanes) -> Lanes:
     return x.where("<", 0, size * -1, size)
 
 
-def log(x: Lanes) -> Lanes:
+def _log_in_parts(x: Lanes) -> tuple[Lanes, Lanes]:
+    """A whole n and a small r, such that log(x) = n _LN2_HIGH + r, for a positive and finite x."""
     form = x.format
     shift = form.fraction_bits
     tiny = 2.0 ** (1 - form.bias)
@@ -237,7 +240,12 @@ def log(x: Lanes) -> Lanes:
     fraction = fraction.where(">", math.sqrt(2), fraction * 0.5, fraction)
     s = (fraction - 1) / (fraction + 1)
     series = s * (s * s).polynomial([2 / (2 * term + 1) for term in reversed(range(form.odd_terms))])
-    finite = n.fma(_LN2_HIGH, n.fma(_LN2_LOW, series))
+    return n, n.fma(_LN2_LOW, series)
+
+
+def log(x: Lanes) -> Lanes:
+    n, rest = _log_in_parts(x)
+    finite = n.fma(_LN2_HIGH, rest)
     return x.where(">", 0, x.where("==", math.inf, x, finite), x.where("==", 0, -math.inf, math.nan))
 
 
@@ -265,4 +273,78 @@ def erf(x: Lanes) -> Lanes:
     return size.where("<", 0.5, x * (x * x).polynomial(series), x.where("<", 0, large * -1, large))
 
 
-FUNCTIONS = {function.__name__: function for function in (exp, expm1, tanh, log, log1p, erfc, erf)}
+def cos(x: Lanes) -> Lanes:
+    return cos_and_sin(x)[0]
+
+
+def sin(x: Lanes) -> Lanes:
+    return x.where("==", 0, x, cos_and_sin(x)[1])
+
+
+def copysign(x: Lanes, y: Lanes) -> Lanes:
+    integers = x.kind.lanes_of(ir.IntType(bits := 8 * x.kind.scalar.size))
+    size, sign = x.intrinsic("fabs"), y.on_bits(("and_", -(1 << bits - 1)))
+    both = x.builder.or_(*(x.builder.bitcast(part.value, integers) for part in (size, sign)))
+    return x.new(x.builder.bitcast(both, x.kind.llvm))
+
+
+def arctan2(y: Lanes, x: Lanes) -> Lanes:
+    """The ratio of the sizes is brought within tan(pi / 8) of zero, where the series is quick."""
+    rise, run = y.intrinsic("fabs"), x.intrinsic("fabs")
+    ratio = rise.where(">", run, run, rise) / rise.where(">", run, rise, run)
+    ratio = rise.where("==", run, rise.where("==", 0, 0, 1), ratio)
+    is_far = partial(ratio.where, ">", math.tan(math.pi / 8))
+    t = is_far((ratio - 1) / (ratio + 1), ratio)
+    terms = reversed(range(2 * x.format.odd_terms - 2))
+    angle = t.fma((t * t).polynomial([(-1) ** n / (2 * n + 1) for n in terms]), is_far(math.pi / 4, 0))
+    angle = rise.where(">", run, angle.fma(-1, math.pi / 2), angle)
+    return copysign(copysign(x.number(1), x).where("<", 0, angle.fma(-1, math.pi), angle), y)
+
+
+def power(x: Lanes, y: Lanes) -> Lanes:
+    """exp(y log |x|), with the product's rounding errors put back, and C's special cases."""
+    size = x.intrinsic("fabs")
+    n, rest = _log_in_parts(size)
+    high = n * _LN2_HIGH
+    rough = y * log(size)
+    error = y.fma(rest, y.fma(high, rough * -1))
+    grown = exp(rough)
+    is_usual = partial((rough.intrinsic("fabs") + grown * 0).where, "<", math.inf)
+    result = size.where("==", 1, 1, is_usual(grown.fma(error.intrinsic("fabs").where("<", 1, error, 0), grown), grown))
+    half = y * 0.5
+    is_odd = partial((half - half.intrinsic("floor")).where, "==", 0.5)
+    is_fractional = partial((y - y.intrinsic("floor")).where, ">", 0)
+    negative = x.where(">", -math.inf, is_fractional(math.nan, result), result)
+    result = is_odd(copysign(result, x), x.where("<", 0, negative, result))
+    return y.where("==", 0, 1, x.where("==", -1, y.where("==", y, result, y), result))
+
+
+def fmod(x: Lanes, y: Lanes) -> Lanes:
+    """The exact remainder. The divisor is scaled up until the quotient is small, and then down again in steps."""
+    builder, factor = x.builder, 2.0**20
+    size, unit = x.intrinsic("fabs"), y.intrinsic("fabs")
+    is_finite = partial((size * 0 + unit).where, ">", 0)  # and the divisor is not zero
+    rest_slot, scaled_slot = (cgutils.alloca_once_value(builder, is_finite(value, 1).value) for value in (size, unit))
+    rising, falling, end = (builder.append_basic_block(name) for name in ("rising", "falling", "end"))
+    builder.branch(rising)
+    builder.position_at_end(rising)
+    rest, scaled = x.new(builder.load(rest_slot)), x.new(builder.load(scaled_slot))
+    grown = (scaled * factor).where("<", rest, scaled * factor, scaled)
+    builder.store(grown.value, scaled_slot)
+    builder.cbranch(any_lane(builder, builder.fcmp_ordered(">", grown.value, scaled.value)), rising, falling)
+    builder.position_at_end(falling)
+    rest, scaled = x.new(builder.load(rest_slot)), x.new(builder.load(scaled_slot))
+    left = ((rest / scaled).intrinsic("floor") * -1).fma(scaled, rest)
+    left = rest.where("<", scaled, rest, left.where("<", 0, left + scaled, left))
+    shrunk = scaled.where(">", is_finite(unit, 1), scaled * (1 / factor), scaled)
+    builder.store(left.value, rest_slot)
+    builder.store(shrunk.value, scaled_slot)
+    builder.cbranch(any_lane(builder, builder.fcmp_ordered("<", shrunk.value, scaled.value)), falling, end)
+    builder.position_at_end(end)
+    return copysign(is_finite(left, math.nan), x)
+
+
+FUNCTIONS: dict[str, Callable[..., Lanes]] = {
+    function.__name__: function
+    for function in (exp, expm1, tanh, log, log1p, erfc, erf, cos, sin, copysign, arctan2, power, fmod)
+}

@@ -128,6 +128,17 @@ def join(builder: Builder, values: Sequence[Value]) -> Value:
     return vector
 
 
+def any_lane(builder: Builder, truths: Value) -> Value:
+    if not isinstance(truths.type, ir.VectorType):
+        return truths
+    # SPIR-V has no integer of a vector's bits, which LLVM would make of a chain of `or`s on the truths themselves.
+    integers = ir.VectorType(I32, truths.type.count)
+    counts = builder.select(truths, constant(integers, 1), constant(integers, 0))
+    while (half := len(lanes(builder, counts)) // 2) >= 1:
+        counts = builder.add(pick(builder, counts, range(half)), pick(builder, counts, range(half, 2 * half)))
+    return builder.icmp_signed("!=", counts, I32(0))
+
+
 def chosen(builder: Builder, values: Sequence[Value], index: Value) -> Value:
     """`values[index]` by selects, so that they stay in registers. Their number is a power of two."""
     bit = 1

@@ -166,11 +166,27 @@ def _without_keyword_only(signature: Signature) -> Signature:
     )
 
 
+_variants: dict[tuple[Any, ...], Callable[..., Any]] = {}
+
+
+def variant_of(general: Callable[..., Any], first: types.Type) -> Callable[[Function], Function]:
+    """Let a function stand in for the device function `general`, in calls whose first argument has this type."""
+
+    def decorate(function: Function) -> Function:
+        _variants[general, first] = function
+        return function
+
+    return decorate
+
+
 def device(function: Function) -> Function:
     """Let kernels call `function`. It may have default values, and take keyword arguments."""
     signature = Signature.from_callable(function, follow_wrapped=False)
     numba_signature = _without_keyword_only(signature)
     annotations = function.__annotations__ if _is_ours(function) else {}
+
+    def lowered(context: typing.Context, kinds: Sequence[types.Type]) -> Lowered:
+        return _front_ends[context].lower(_variants.get((function, *kinds[:1]), function), tuple(kinds))
 
     def type_call(
         context: typing.Context, arguments: tuple[types.Type, ...], keywords: dict[str, types.Type]
@@ -180,10 +196,10 @@ def device(function: Function) -> Function:
         for name, parameter in signature.parameters.items():
             kind = given[name] if name in given else context.resolve_value_type(parameter.default)
             kinds.append(_argument_type(kind, annotations.get(name)))
-        return _front_ends[context].lower(function, tuple(kinds)).signature.replace(pysig=numba_signature)
+        return lowered(context, kinds).signature.replace(pysig=numba_signature)
 
     def lower_call(context: BaseContext, builder: Builder, call: typing.Signature, values: Sequence[Value]) -> Value:
-        callee = _front_ends[context.typing_context].lower(function, tuple(call.args))
+        callee = lowered(context.typing_context, call.args)
         context.active_code_library.callees.append(callee)
         _, result = context.call_internal_no_propagate(builder, callee.descriptor, call, values)
         return result

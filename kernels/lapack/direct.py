@@ -27,23 +27,25 @@ from ..lang.algebra import (
     times_power_of_two,
     where,
 )
+from ..lang.functions import variant_of
 from ..lang.matrices import zeros_like
 from ..lang.types import LaneNumber, Matrix
-from .basics import magnitude, modulus, structured_element
+from . import resident
+from .basics import magnitude, modulus, structured_element, swap_rows
 from .frame import (
     first_failure,
     in_place,
-    index_at,
-    is_pivot_in_range,
+    index_as_number,
     kernel_of,
     pivot_at,
     put_index,
     put_number,
     rank_at,
     report_info,
+    stray_pivots,
 )
 from .sums import compensated_add
-from .team import is_leader, lane_range, larger, smaller, sub_group_range, team_max, team_range, team_sum
+from .team import is_leader, lane_range, larger, smaller, sub_group_range, sync, team_max, team_range, team_sum
 
 _LN2 = math.log(2)
 
@@ -89,7 +91,7 @@ def _check(args: Params, member: int, workspace: Pointer, like: LaneNumber) -> N
         info = first_failure(info, abs1(a[i, i]) == 0, i + 1)
     stray = real(like)
     for i in lane_range(args.team, 0, args.views.pivots.rows):
-        stray += 0 if is_pivot_in_range(args, member, i) else 1
+        stray += stray_pivots(args, member, i, like)
     report_info(args, member, info, team_sum(args.team, abs1(nan_flag)), team_sum(args.team, stray))
 
 
@@ -106,6 +108,18 @@ def _swap(args: Params, member: int, workspace: Pointer, like: LaneNumber) -> No
             k = count - 1 - step if args.task.undoes_swaps else step
             other = pivot_at(args, member, k, view.rows)
             x[k, j], x[other, j] = x[other, j], x[k, j]
+
+
+@variant_of(_swap, resident.RESIDENT)
+def _swap_resident(args: Params, member: int, workspace: Pointer, like: LaneNumber) -> None:
+    view, count = args.views.x, args.views.pivots.rows
+    x = in_place(args, view, member, like)
+    for i in team_range(args.team, 0, view.rows if args.task.starts_from_identity else 0):
+        resident.put_indices(view, i, real(like) + i)
+    sync(args.team)
+    for step in span(0, count):
+        k = count - 1 - step if args.task.undoes_swaps else step
+        swap_rows(args.team, x, view.cols, k, resident.pivot_at(args, k, view.rows, like), 0, view.rows)
 
 
 @device
@@ -149,8 +163,8 @@ def _norm(args: Params, member: int, workspace: Pointer, like: LaneNumber) -> No
                 result = root * unit
             if kind != NONZEROS:
                 result = where((extreme > 0) & (extreme - extreme == 0), result, extreme)
-        if args.views.summary.rows and rank_at(args, member) < args.call.min_rank:
-            result = zero / zero
+        if args.views.summary.rows:
+            result = where(rank_at(args, member, zero) < args.call.min_rank, zero / zero, result)
         for _ in lane_range(team, 0, 1):
             put_number(args, args.views.x, member, i, result)
 
@@ -168,7 +182,7 @@ def determinant_kernel(
 
     The exponent is kept apart, so that only a result that is out of range overflows.
     """
-    wide = LaneNumber(result)
+    wide = LaneNumber(result, lanes)
 
     @device
     def body(args: Params, member: int, workspace: Pointer, like: LaneNumber) -> None:
@@ -178,7 +192,7 @@ def determinant_kernel(
         for k in span(0, args.views.a.rows):
             factor = converted_to(diagonal[k], product)
             factor_power = floor_pow2(magnitude(factor))
-            signed = factor if index_at(args, args.views.pivots, member, k) == k else -factor
+            signed = where(index_as_number(args, args.views.pivots, member, k, exponents) == k, factor, -factor)
             product *= signed * inverse_power(factor_power)
             power = floor_pow2(magnitude(product))
             product, exponents = product * inverse_power(power), exponents + exponent(factor_power) + exponent(power)

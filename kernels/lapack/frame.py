@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import cache
 
+from numba.core import types
+
 from ..abi.scalars import SCALAR_TYPES, ScalarType
 from ..abi.workspace_pool import WORKSPACE_SIZE
 from ..lang import (
@@ -22,8 +24,9 @@ from ..lang import (
     unrolled,
 )
 from ..lang.algebra import in_all_lanes, is_lane, lane_count, lane_of, number, real, to_int, where
+from ..lang.emit import Builder, Intrinsic, Value, call, intrinsic
 from ..lang.matrices import matrix, zeros_like
-from ..lang.types import LaneNumber, Mask, Matrix
+from ..lang.types import I32, LaneNumber, Mask, Matrix
 from ..lang.workspace_pool import acquire_workspace, release_workspace
 from .team import is_leader, sync, team_range
 
@@ -31,13 +34,35 @@ _INT32 = Pointer(SCALAR_TYPES["int32"], aligned=True)
 _INT64 = Pointer(SCALAR_TYPES["int64"], aligned=True)
 
 
+@intrinsic
+def resident_at(address: types.Integer, like: LaneNumber) -> Intrinsic:
+    """A place in a fused kernel's workspace. Only a CPU has several lanes, and only a GPU has local memory."""
+    if like.lanes > 1:
+        anywhere = Pointer(like.scalar, aligned=True)
+        return anywhere, lambda builder, address, _: builder.inttoptr(address, anywhere.llvm)
+    local = Pointer(like.scalar, LOCAL, aligned=True)
+
+    def emit(builder: Builder, offset: Value, _: Value) -> Value:
+        return builder.gep(call(builder, "builtin.group_memory", local.llvm), [builder.trunc(offset, I32)], True)
+
+    return local, emit
+
+
 @cache
 def kernel_of(body: Callable[..., None], scalar: ScalarType, lanes: int, memory_space: str) -> Callable[[Params], None]:
     """Runs `body(args, first, workspace, like)` on a group's units. `first` is the team's first member.
 
-    The workspace's `memory_space` is "pool", "local" or "global". `like` is a zero of the type to compute in.
+    The workspace's `memory_space` is "pool", "local" or "global", or "resident" for a stage of a fused kernel, which
+    has one unit. `like` is a zero of the type to compute in.
     """
     kind = LaneNumber(scalar, lanes)
+
+    def stage(args: Params) -> None:
+        like = zeros_like(kind)
+        body(args, 0, resident_at(args.call.workspace, like), like)
+
+    if memory_space == "resident":
+        return stage
     in_local, in_global = Pointer(scalar, LOCAL, aligned=True), Pointer(scalar, aligned=True)
 
     @device
@@ -107,14 +132,20 @@ def index_at(args: Params, view: Params, member: int, i: int) -> int:
 
 
 @device
-def is_pivot_in_range(args: Params, member: int, i: int) -> bool:
+def index_as_number(args: Params, view: Params, member: int, i: int, like: LaneNumber) -> LaneNumber:
+    return number(index_at(args, view, member, i), real(like))
+
+
+@device
+def stray_pivots(args: Params, member: int, i: int, like: LaneNumber) -> LaneNumber:
+    """1 if pivot i is out of range, or else 0."""
     view = args.views.pivots
     high = (
         pointer(address_of(args, view, member) + i * view.row_stride + view.col_stride, _INT32)[0]
         if view.cols > 1
         else 0
     )
-    return high == 0 and 0 <= index_at(args, view, member, i) < view.rows
+    return number(0 if high == 0 and 0 <= index_at(args, view, member, i) < view.rows else 1, real(like))
 
 
 @device
@@ -146,8 +177,8 @@ def put_rank(args: Params, first: int, rank: LaneNumber) -> None:
 
 
 @device
-def rank_at(args: Params, member: int) -> int:
-    return pointer(address_of(args, args.views.summary, member), _INT64)[0]
+def rank_at(args: Params, member: int, like: LaneNumber) -> LaneNumber:
+    return number(pointer(address_of(args, args.views.summary, member), _INT64)[0], real(like))
 
 
 @device

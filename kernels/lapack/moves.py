@@ -46,8 +46,9 @@ from ..lang.algebra import number
 from ..lang.emit import Intrinsic, intrinsic
 from ..lang.matrices import matrix, start_of, submatrix, transposed, zeros_like
 from ..lang.types import LaneNumber, Matrix
+from . import resident
 from .frame import address_of
-from .team import sync_group
+from .team import sync, sync_group
 
 Move = Callable[[Params, int, Params, Matrix], None]
 
@@ -256,6 +257,8 @@ def _in_groups(scalar: ScalarType, is_local: bool) -> tuple[Move, Move]:
 @cache
 def movers(scalar: ScalarType, lanes: int, memory_space: str) -> tuple[Move, Callable[[Params], None], Move]:
     """`read(args, first, view, to)`, `await_reads(team)` and `write(args, first, view, source)`."""
+    if memory_space == "resident":
+        return resident.read, sync, resident.write
     read, write = _in_lanes(scalar, lanes) if lanes > 1 else _in_groups(scalar, memory_space == "local")
     return read, _await_copies if memory_space == "local" else sync_group, write
 

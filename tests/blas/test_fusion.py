@@ -171,11 +171,11 @@ def endless(x):
 @pytest.mark.parametrize(
     ("activation", "message"),
     [
-        (np.sin, "np.sin"),
-        (math.sin, "real number"),
+        (np.sort, "np.sort"),
+        (math.gamma, "needs the values"),
         (endless, "a loop"),
         (lambda x: None, "not a number"),
-        (lambda x: x**1.5, "power"),
+        (lambda x: abs(x * 1j), "complex parts"),
     ],
 )
 def test_a_function_that_cannot_be_compiled(activation, message):

@@ -30,7 +30,7 @@ def product_types(
     """
     dtypes = dict(operands)
     scalar_types = {name: scalar_type_of(routine, name, dtype) for name, dtype in operands}
-    result = _promoted(*(dtypes[name] for name in ("a", "b", "c", "bias") if name in dtypes))
+    result = promoted(*(dtypes[name] for name in ("a", "b", "c", "bias") if name in dtypes))
     target = "out" if "out" in dtypes else "out_dtype"
     kinds = dict(scalars)
     for name in {"alpha", "beta"} & dtypes.keys():  # in memory or not, a scalar has no width of its own
@@ -39,12 +39,12 @@ def product_types(
         if kind is not int:
             if target in dtypes and not np.can_cast(kind, _known_to_numpy(dtypes[target]), "same_kind"):
                 raise TypeError(f"{routine}: {name} is {kind.__name__}, but {target} is {dtypes[target]}")
-            result = _promoted(result, number=kind(1))
+            result = promoted(result, number=kind(1))
     out = dtypes.get(target, result)
     if not np.can_cast(_known_to_numpy(result), _known_to_numpy(out), "same_kind"):
         raise TypeError(f"{routine}: the result is {result}, which cannot be stored in {target} of type {out}")
     if sums_follow_out:
-        wider = _promoted(result, out)
+        wider = promoted(result, out)
         if (wider.kind, out.kind) != ("f", "i"):  # no integer is wider than uint64
             result = wider
         if result.kind == "b":
@@ -62,7 +62,7 @@ def _known_to_numpy(dtype: DType) -> DType:
     return np.dtype("float16") if dtype.name == "bfloat16" else dtype
 
 
-def _promoted(*dtypes: DType, number: Number = False) -> DType:
+def promoted(*dtypes: DType, number: Number = False) -> DType:
     """bfloat16 takes float16's place in NumPy's promotion, and the two together make float32."""
     halves = {dtype for dtype in dtypes if dtype.name in _HALVES}
     result = np.result_type(*map(_known_to_numpy, dtypes), number)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from batchgemm_kernels.abi.gemm_features import Triangle
@@ -10,7 +12,7 @@ from batchgemm_kernels.abi.lapack_params import OperandView, OperandViews, Task
 from batchgemm_kernels.abi.scalars import CACHE_LINE, SCALAR_TYPES, ScalarType
 
 from ...core.dtypes import INDEX, DType
-from ...core.launch import NULL, STATUS, Address, Param, Step, scalar_param
+from ...core.launch import NULL, Address, Param, Step, scalar_param
 from ...core.program import Program
 from ...core.scalars import Scalar, scalar_bits, scalar_kind
 from ..copying import copy_step
@@ -84,11 +86,22 @@ class Chunk:
         scalar_types = [scalar_for(main.dtype)]
         if kernel is kernels.DETERMINANT:
             scalar_types.append(scalar_for(given["x"].dtype))
-        views: dict[str, OperandView] = {name: matrices.params() for name, matrices in given.items()}
-        config = kernel_config(self.device, kernel, tuple(scalar_types), OperandViews(**views), task, workspace)
-        addresses = {name: matrices.address for name, matrices in given.items()}
-        status = Address(STATUS) if self.info else NULL
-        self.steps.append(LapackStep(config, self.members, addresses, {"status": status, **(params or {})}))
+        self.add_kernel(kernel, tuple(scalar_types), given, task, workspace, params or {})
+
+    def add_kernel(
+        self,
+        kernel: LapackKernel,
+        scalar_types: tuple[ScalarType, ...],
+        operands: Mapping[str, MatrixBatch],
+        task: Task,
+        workspace: WorkspaceSpec | None,
+        params: Mapping[str, int | Param],
+    ) -> None:
+        views: dict[str, OperandView] = {name: matrices.params() for name, matrices in operands.items()}
+        config = kernel_config(self.device, kernel, scalar_types, OperandViews(**views), task, workspace)
+        addresses = {name: matrices.address for name, matrices in operands.items()}
+        status = self.program.status if self.info else NULL
+        self.steps.append(LapackStep(config, self.members, addresses, {"status": status, **params}))
 
     def alpha_params(self, alpha: Scalar, dtype: DType) -> dict[str, int | Param]:
         """The first holds both parts."""

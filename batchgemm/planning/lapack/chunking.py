@@ -50,7 +50,8 @@ def chunked_signature(
     for result in results:
         _check_size(given.routine, f"the result {result.name}", *_as_matrix(result.core, len(result.core), 1))
     summary = ", ".join([given.routine, *sizes])
-    return Signature(summary, tuple(inputs), tuple(results), partial(plan_converted, body=body), checks, assemble)
+    plan = partial(plan_converted, body=body)
+    return Signature(summary, tuple(inputs), tuple(results), plan, checks, assemble, body=body)
 
 
 def _check_size(routine: str, name: str, rows: int, cols: int) -> None:
@@ -65,10 +66,9 @@ def _as_matrix(values: Sequence[int], rank: int, missing: int) -> tuple[int, int
     return rows, cols
 
 
-def ranks_of(operands: Operands) -> dict[str, int]:
+def ranks_in(signature: Signature, views: Mapping[str, View]) -> dict[str, int]:
     """`info` and `rcond` have one number for each member."""
-    signature = operands.signature
-    ranks = dict.fromkeys(operands.views, 0)
+    ranks = dict.fromkeys(views, 0)
     ranks |= {operand.name: operand.rank for operand in signature.inputs}
     return ranks | {result.name: len(result.core) for result in signature.results}
 
@@ -100,7 +100,7 @@ def plan_converted(program: Program, operands: Operands, body: Body) -> None:
                 chunk.convert(given[name], plain[name])
 
     checks_finite = bool(signature.checks and signature.checks.finite)
-    plan_chunks(program, operands.batch, views, ranks_of(operands), with_conversions, checks_finite)
+    plan_chunks(program, operands.batch, views, ranks_in(signature, views), with_conversions, checks_finite)
 
 
 def plan_chunks(
@@ -126,7 +126,7 @@ def plan_chunks(
 
     def planned(first: int, members: int, loop: list[LoopAxis]) -> Chunk:
         batches = {
-            name: _members(views[name], ranks[name], first, members, strides[name][axis], loop) for name in views
+            name: matrix_batch(views[name], ranks[name], first, members, strides[name][axis], loop) for name in views
         }
         chunk = Chunk(program, members, batches.pop("info", None), checks_finite)
         body(chunk, **batches)
@@ -159,7 +159,9 @@ def _batch_strides(view: View, rank: int, batch: Shape) -> list[int]:
     return [0] * (len(batch) - len(strides)) + strides
 
 
-def _members(view: View, rank: int, first: int, count: int, batch_stride: int, loop: list[LoopAxis]) -> MatrixBatch:
+def matrix_batch(
+    view: View, rank: int, first: int = 0, count: int = 1, batch_stride: int = 0, loop: Sequence[LoopAxis] = ()
+) -> MatrixBatch:
     layout, buffer = view.layout, str(view.address.buffer)
     rows, cols = _as_matrix(layout.shape, rank, 1)
     row_stride, col_stride = _as_matrix(layout.strides, rank, 0)

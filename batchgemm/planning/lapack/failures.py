@@ -13,7 +13,7 @@ from ...core.program import Program
 from ...core.signature import Operands, Signature
 from ..elementwise import elementwise_grid
 from .chunk import Chunk
-from .chunking import plan_chunks, plan_converted, ranks_of
+from .chunking import plan_chunks, plan_converted, ranks_in
 from .matrices import MatrixBatch
 
 _NAN = 0x7FF80000  # a float32 NaN, and twice over a float64 one
@@ -53,6 +53,8 @@ def plan_invalidation(program: Program, operands: Operands) -> None:
     """
     signature = operands.signature
     assert signature.checks is not None
+    if signature.checks.invalidates:
+        return
     failing_bits = _SIGN_BIT if signature.checks.keeps_singular else _ANY_BIT
 
     def body(chunk: Chunk, **results: MatrixBatch) -> None:
@@ -76,4 +78,4 @@ def plan_invalidation(program: Program, operands: Operands) -> None:
 
     names = [result.name for result in signature.results if result.dtype != INDEX]
     views = {name: operands.views[name] for name in (*names, "info")}
-    plan_chunks(program, operands.batch, views, ranks_of(operands), body)
+    plan_chunks(program, operands.batch, views, ranks_in(signature, views), body)

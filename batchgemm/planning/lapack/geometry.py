@@ -19,6 +19,7 @@ _UNROLLED_RESIDENT_ITEMS = 280
 _MAX_IN_REGISTERS = 512  # bytes of a member that one work-item keeps there
 _MAX_IN_FEW_REGISTERS = 128
 _MAX_TEAM_SIZE = 256
+_UNROLLED_STAGES = 8  # the largest dimension at which a stage of a fused kernel has no loops on a GPU
 _WARP = 32
 _MAX_SKEW = MAX_HELD_COLUMNS - _WARP  # between the rows and the columns of a member whose rows are held in registers
 _REGISTER_STEPS = (56, 64, 72, 80, 96, 128, 168, 255)  # the most registers that allow each number of resident warps
@@ -43,7 +44,7 @@ class WorkspaceSpec(NamedTuple):
 
 class Geometry(NamedTuple):
     lanes: int
-    memory_space: str  # of the workspace: "pool", "local" or "global"
+    memory_space: str  # of the workspace: "pool", "local", "global" or "resident"
     team: Team
     workspace_views: WorkspaceViews
     unrolls: bool = False
@@ -80,18 +81,23 @@ def _is_unrolled(shape: WorkspaceShape, unrolled_to: int) -> bool:
     return min(shape.rows, shape.cols) <= unrolled_to and max(shape.rows, shape.cols) <= 2 * unrolled_to
 
 
+def _cpu_team(scalar: ScalarType, device: Device) -> Team:
+    has_spare_registers = device.vector_unit.registers > 16 or not scalar.is_complex
+    return Team(rows=2, together=4) if has_spare_registers else Team(rows=1, together=2)
+
+
 def _on_a_cpu(kernel: LapackKernel, workspace: WorkspaceSpec, scalar: ScalarType, device: Device) -> Geometry:
     lanes = device.vector_unit.vector_size // scalar.real.size
     if _laid_out(workspace, scalar, lanes, _PADDED_FROM).size > _MAX_LANES_SIZE:
         lanes = 1
     views = _laid_out(workspace, scalar, lanes, _PADDED_FROM)
-    has_spare_registers = device.vector_unit.registers > 16 or not scalar.is_complex
-    team = Team(rows=2, together=4) if has_spare_registers else Team(rows=1, together=2)
     memory_space = "pool" if views.size <= WORKSPACE_SIZE else "global"
-    return Geometry(lanes, memory_space, team, views, _is_unrolled(workspace.a, kernel.cpu_unrolled_to))
+    return Geometry(
+        lanes, memory_space, _cpu_team(scalar, device), views, _is_unrolled(workspace.a, kernel.cpu_unrolled_to)
+    )
 
 
-def _team(size: int, device: Device, lines: int = 0) -> Team:
+def team_of(size: int, device: Device, lines: int = 0) -> Team:
     widths = [width for width in device.sub_group_sizes if width <= _WARP]
     sub_group = min(widths) if device.has_few_registers else max(widths)
     width = min(size, sub_group)
@@ -128,7 +134,7 @@ def _on_a_gpu(kernel: LapackKernel, workspace: WorkspaceSpec, scalar: ScalarType
         unrolls = unrolls and workspace.a.rows * workspace.a.cols * scalar.size <= _MAX_IN_FEW_REGISTERS
     size = _team_size(kernel, workspace, scalar, device, unrolls)
     while True:
-        team = _team(size, device, lines=power_of_two(max(workspace.a.rows, workspace.a.cols - 1)))
+        team = team_of(size, device, lines=power_of_two(max(workspace.a.rows, workspace.a.cols - 1)))
         views = _laid_out(workspace, scalar, lanes=1, team_size=size)
         fits = team.teams * views.size <= device.local_memory_size
         if fits or team.teams == 1 or not kernel.items_per_line:
@@ -150,7 +156,7 @@ def _with_held_rows(workspace: WorkspaceSpec, scalar: ScalarType, device: Device
     padded_cols = (ceil_div(cols * scalar.size, GRANULE) | 1) * GRANULE // scalar.size
     padded = workspace._replace(a=workspace.a._replace(cols=padded_cols))
     views = _laid_out(padded, scalar, lanes=1, padded_from=padded_cols + 1, team_size=_WARP)
-    team = _team(_WARP, device, lines=power_of_two(max(rows, cols - 1)))._replace(holds_rows=1)
+    team = team_of(_WARP, device, lines=power_of_two(max(rows, cols - 1)))._replace(holds_rows=1)
     # Each step waits for the last, so the speed follows the number of resident warps.
     held = cols * scalar.size // 4
     wanted = held + (36 if held >= 62 else 28)
@@ -168,9 +174,27 @@ def geometry_for(
     return geometry._replace(team=geometry.team._replace(compensates=int(compensates)))
 
 
+def resident_geometry(
+    kernel: LapackKernel, workspace: WorkspaceSpec, scalar: ScalarType, device: Device, lanes: int, team_size: int
+) -> Geometry:
+    """For a stage of a fused kernel, which has chosen the lanes and the team. Jacobi's method takes one item."""
+    shape = workspace.a
+    if device.kind == "cpu":
+        team, views = _cpu_team(scalar, device), _laid_out(workspace, scalar, lanes, _PADDED_FROM)
+        unrolls = _is_unrolled(shape, kernel.cpu_unrolled_to)
+    else:
+        team = team_of(team_size, device, lines=power_of_two(max(shape.rows, shape.cols - 1)))
+        if shape.rows and not kernel.items_per_line:
+            team = Team()
+        views = _laid_out(workspace, scalar, lanes=1, team_size=1)
+        unrolls = _is_unrolled(shape, min(kernel.gpu_unrolled_to, _UNROLLED_STAGES)) and not device.has_few_registers
+    team = team._replace(compensates=int(shape.rows > kernel.longest_plain_sum))
+    return Geometry(lanes, "resident", team, views, unrolls and shape.rows > 0)
+
+
 def direct_geometry(elements: int, device: Device) -> Geometry:
     """For a kernel without workspace, on members of so many elements."""
     if device.kind == "cpu":
         return Geometry(1, "global", Team(), WorkspaceViews())
     size = 4 if elements <= 64 else 32 if elements <= 2048 else min(128, device.max_group_size)
-    return Geometry(1, "global", _team(size, device), WorkspaceViews())
+    return Geometry(1, "global", team_of(size, device), WorkspaceViews())

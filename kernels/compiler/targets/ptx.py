@@ -141,7 +141,9 @@ def _register_limit(spec: KernelSpec) -> str:
 
 def _with_dynamic_local_memory(text: str, alignment: int) -> str:
     """An array of over 48 KiB must get its size at launch."""
-    (name,) = re.findall(r"\.shared \.align 16 \.b8 ([\w$]+)\[\d+\];", text)
+    if not (names := re.findall(r"\.shared \.align 16 \.b8 ([\w$]+)\[\d+\];", text)):
+        return text  # LLVM has kept a tiny workspace in registers.
+    (name,) = names
     text = re.sub(r"\.shared \.align 16 \.b8 [\w$]+\[\d+\];", "", text)
     declaration = f".extern .shared .align {alignment} .b8 {name}[];"
     return text.replace(".address_size 64\n", f".address_size 64\n{declaration}\n", 1)

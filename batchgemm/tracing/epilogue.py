@@ -9,7 +9,7 @@ from functools import cache
 from batchgemm_kernels.abi.gemm_features import Expression
 
 from ..core.dtypes import Array
-from .tracing import traced
+from .expressions import traced
 
 
 def _relu(x: float) -> float:

@@ -1,0 +1,105 @@
+"""What a trace leaves for the planner, and the signature that makes a routine of it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from ..core.arguments import Arguments, broadcast_batch
+from ..core.dtypes import Shape
+from ..core.program import Program
+from ..core.signature import Checks, Input, Operands, Result, Routine, Signature
+from ..planning.fused.graph import Graph, needed
+from ..planning.fused.phases import plan_graph
+from ..tracing.arrays import Traced
+from ..tracing.trace import Trace
+
+
+class TracedRoutine(Routine):
+    """It has a user's names, so it is made again from those wherever it is unpickled."""
+
+    def __post_init__(self) -> None:
+        pass
+
+    def __reduce__(self) -> tuple[Callable[..., Routine], tuple[Any, ...]]:
+        return traced_routine, (self.name, self.inputs, self.signature)
+
+
+@cache
+def traced_routine(name: str, inputs: tuple[str, ...], signature: Callable[..., Signature]) -> Routine:
+    return TracedRoutine(name, inputs, signature)
+
+
+def graph_of(trace: Trace, roots: Sequence[int]) -> tuple[Graph, list[int]]:
+    """The nodes that the roots need, and the roots' new numbers."""
+    kept = {index: position for position, index in enumerate(needed(trace.nodes, roots))}
+    nodes = [trace.nodes[index] for index in kept]
+    nodes = [node._replace(operands=tuple(kept[operand] for operand in node.operands)) for node in nodes]
+    return Graph(nodes, [position for position, batch in trace.batches.items() if batch]), [
+        kept[root] for root in roots
+    ]
+
+
+def check_types(given: Arguments, graph: Graph) -> None:
+    if not given.has_float64 and any(node.dtype.char in "dD" for node in graph.nodes):
+        raise TypeError(
+            f"{given.routine}: this needs float64, which {given.device} lacks. Use float32 or complex64, for constants "
+            "such as np.eye(n) too."
+        )
+
+
+@dataclass(frozen=True)
+class Recording:
+    """Equal ones share their plans."""
+
+    graph: Graph
+    members: tuple[Shape, ...]  # the shape of each argument's
+    results: tuple[tuple[int, tuple[int, ...]], ...]  # each one's node, and the arguments whose batch axes it has
+    codes: int | None  # the node of `info`
+    checks: Checks | None
+
+    def __hash__(self) -> int:
+        return hash(self.graph)
+
+
+def recording_of(
+    trace: Trace, members: Sequence[Shape], results: Sequence[Traced], codes: Traced | None, checks: Checks | None
+) -> Recording:
+    graph, roots = graph_of(trace, [value.node for value in (*results, codes) if value is not None])
+    sources = [tuple(sorted(value.sources)) for value in results]
+    return Recording(
+        graph, tuple(members), tuple(zip(roots, sources, strict=False)), None if codes is None else roots[-1], checks
+    )
+
+
+def fused_signature(given: Arguments, recording: Recording) -> Signature:
+    graph, names = recording.graph, list(given.inputs)
+    check_types(given, graph)
+    ranks = [len(member) for member in recording.members]
+    batches = [given.shape(name)[: len(given.shape(name)) - rank] for name, rank in zip(names, ranks, strict=True)]
+    batch = broadcast_batch(given.routine, dict(zip(names, batches, strict=True)))
+    results = []
+    for position, (root, sources) in enumerate(recording.results):
+        own = broadcast_batch(given.routine, {names[source]: batches[source] for source in sources})
+        spans = None if own == batch else tuple(map(int.__eq__, own, batch[len(batch) - len(own) :]))
+        results.append(Result(f"result {position}", graph.nodes[root].shape, graph.nodes[root].dtype, spans=spans))
+
+    def plan(program: Program, operands: Operands) -> None:
+        views = operands.views
+        roots = [(root, views[result.name]) for (root, _), result in zip(recording.results, results, strict=True)]
+        codes = None if recording.codes is None else (recording.codes, views["info"])
+        plan_graph(
+            program, graph, batch, [views[name] for name in names], roots, codes, is_in_place=operands.is_in_place
+        )
+        operations = recording.checks.operations if recording.checks else ()
+        program.notes += [f"routine {position}: {each.name}" for position, each in enumerate(operations)]
+
+    sizes = [
+        f"{name} {' x '.join(map(str, member)) or 1}" for name, member in zip(names, recording.members, strict=True)
+    ]
+    inputs = tuple(map(Input, names, ranks))
+    return Signature(
+        ", ".join([given.routine, *sizes]), inputs, tuple(results), plan, recording.checks, works_in_place=True
+    )

@@ -1,0 +1,192 @@
+"""Our own routines, when a fused function calls them on stand-ins."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..blas.product import Product
+from ..call.binding import Binding
+from ..core.arguments import Arguments
+from ..core.call import Call
+from ..core.device import Device
+from ..core.dtypes import INDEX, dtype_named
+from ..core.layout import dense_layout
+from ..core.scalars import RuntimeScalar, as_number, scalar_kind
+from ..core.signature import Input, Operation, Result, batch_first
+from ..interop.dispatch import dispatch
+from ..planning.fused.graph import RoutineCall
+from ..planning.lapack.failures import checked_inputs
+from ..tracing.arrays import Traced, across_members, aligned, assigned, lift
+from ..tracing.contractions import contracted, matmul, tensordot
+from ..tracing.expressions import applied
+from ..tracing.numbers import TracedNumber, pinned
+from ..tracing.trace import Trace, UntraceableError
+from .einsum import EinsumOptions
+from .failures import Failures, invalidated
+from .lines import current_line
+
+_SCALARS = ("alpha", "beta")
+
+
+class RoutineTracer:
+    def __init__(self, trace: Trace, failures: Failures, device: Device | None) -> None:
+        """Of the device, only whether it has float64 counts."""
+        self._trace = trace
+        self._failures = failures
+        self._device = device
+
+    def __call__(
+        self, routine: Any, arguments: Sequence[Any], keywords: Mapping[str, Any], estimates_condition: bool = True
+    ) -> object:
+        numbers = {name: keywords[name] for name in _SCALARS if isinstance(keywords.get(name), TracedNumber)}
+        given = {name: numbers[name].example if name in numbers else pinned(value) for name, value in keywords.items()}
+        call: Call = routine.describe(*pinned(tuple(arguments)), **given)
+        if not any(isinstance(array, Traced | TracedNumber) for array in call.arrays):
+            list(map(pinned, numbers.values()))
+            return dispatch(call)
+        name = call.routine.name
+        if call.device is not None:
+            raise UntraceableError(f"it passes device to {name}. Pass that to the fused function instead")
+        for number in numbers.values():
+            self._trace.numbers.pin(lambda value: scalar_kind(as_number(name, "a scalar", value)), number)
+        scalars = [numbers.get(key, value) for key, value in zip(_SCALARS, call.scalars, strict=True)]
+        inputs = {key: lift(self._trace, pinned(array)) for key, array in call.inputs.items()}
+        first = call.options[0] if call.options else None
+        if isinstance(first, EinsumOptions):
+            arrays = list(inputs.values())
+            operands = [arrays[position] for position in first.operands]
+            if name == "tensordot":
+                return self._written(call, [tensordot(operands[0], operands[1], first.subscripts)])[0]
+            return self._written(call, [contracted(name, first.subscripts, operands, first.dtype, first.optimize)])[0]
+        binding = self._binding(call, inputs)
+        if name == "matmul":
+            return self._written(call, [matmul(*inputs.values())])[0]
+        if name in ("gemm", "gemv") and call.routine.signature.__module__.startswith("batchgemm.blas."):
+            return self._written(call, [self._product(call, binding, inputs, *scalars)])[0]
+        return self._routine(call, binding, inputs, scalars, estimates_condition and not self._failures.return_info)
+
+    def _binding(self, call: Call, inputs: Mapping[str, Traced]) -> Binding:
+        """On a batch of several members, since a routine may treat a lone one otherwise."""
+        outs = [lift(self._trace, out) if out is not None else None for out in call.outs]
+        values = [*map(inputs.get, call.routine.inputs + call.routine.auxiliary), *outs]
+        joint = np.broadcast_shapes(*(value.batch for value in values if value is not None))
+        batch = tuple(max(extent, 2) for extent in joint)
+        layouts = [
+            None if value is None else dense_layout(batch[len(batch) - len(value.batch) :] + value.core, value.dtype)
+            for value in values
+        ]
+        binding = Binding(call.routine, call.options, layouts, self._device)
+        if any(result.keeps_rest for result in binding.signature.results):
+            raise UntraceableError(f"it has {binding.name} update a part of out. Use the result instead")
+        return binding
+
+    def _written(self, call: Call, results: list[Traced]) -> list[Traced]:
+        outs = [*call.outs, *[None] * len(results)]
+        return [value if out is None else assigned(out, value) for value, out in zip(results, outs, strict=False)]
+
+    def _product(self, call: Call, binding: Binding, inputs: Mapping[str, Any], alpha: Any, beta: Any) -> Traced:
+        options: Any = call.options
+        op_a, op_b, kinds, out_dtype, _, fused = options
+        if fused.sum_over:
+            raise across_members("it passes sum_over to gemm")
+        is_gemv = binding.name == "gemv"
+        names: dict[str, Any] = {"b_name": "x", "c_name": "y"} if is_gemv else {}
+        given = Arguments(binding.name, binding.inputs, tuple(binding.outs.values()), self._device)
+        types = Product(op_a, op_b, kinds[0], kinds[1], out_dtype, None, fused, **names).types(given)
+        dtype = dtype_named(types.result.accumulator.name)
+        values = {name: value.astype(dtype) for name, value in inputs.items()}
+        a, b = (_with_op(values["a"], op_a), values["x"][..., None] if is_gemv else _with_op(values["b"], op_b))
+        if fused.filters_a:
+            a = np.where(a < 0, 0, a)
+        points = {**dict(fused.zero_points), **values}
+        total = matmul(
+            a - points["zero_a"] if "zero_a" in points else a, b - points["zero_b"] if "zero_b" in points else b
+        )
+        total = total[..., 0] if is_gemv else total
+
+        def scaled(name: str, number: Any, kind: RuntimeScalar, value: Any) -> Any:
+            """Where its factor is zero, a term is not read."""
+            if name in values:
+                factor = values[name][(..., *[None] * (1 if is_gemv else 2))]
+                return np.where(factor == 0, 0, factor * value)
+            return (
+                np.zeros_like(value)
+                if not kind
+                else value
+                if kind.kind.is_one
+                else lift(self._trace, number, dtype) * value
+            )
+
+        total = scaled("alpha", alpha, kinds[0], total)
+        if (c := values.get("y" if is_gemv else "c")) is not None:
+            total = total + scaled("beta", beta, kinds[1], c)
+        if "bias" in values:
+            total = total + values["bias"]
+        return applied(fused.activation, total).astype(binding.signature.results[0].dtype)
+
+    def _option(self, option: Hashable, scalars: Sequence[Any]) -> Hashable:
+        """alpha and beta take their places among the numbers of the fused function."""
+        if not (isinstance(option, tuple) and option and isinstance(option[0], RuntimeScalar)):
+            return option
+        program = self._trace.numbers
+        numbers = [
+            x if isinstance(x, TracedNumber) else TracedNumber(program, program.add(lambda x=x: x)) for x in scalars
+        ]
+        return tuple(each._replace(position=program.send(x)) for each, x in zip(option, numbers, strict=True))
+
+    def _operand(self, name: str, operand: Input, value: Any) -> Traced:
+        if operand.core_axes is not None:
+            value = np.transpose(value, batch_first(value.ndim, operand.rank, operand.core_axes))
+        if value.sources and len(value.core) < operand.rank:
+            raise across_members(f"its {name} would take a batch axis of {operand.name} as an axis of a member")
+        return value if operand.dtype is None else value.astype(operand.dtype, copy=False)
+
+    def _routine(
+        self, call: Call, binding: Binding, inputs: dict[str, Any], scalars: Sequence[Any], estimates_condition: bool
+    ) -> object:
+        trace, name, signature = self._trace, binding.name, binding.signature
+        checks, options = signature.checks, tuple(self._option(option, scalars) for option in call.options)
+        if name == "lu_solve" and inputs["piv"].dtype != INDEX:  # A kernel reads 32 bits, and must still find a stray.
+            inputs["piv"] = np.clip(inputs["piv"].astype("int64"), -1, inputs["lu"].core[-1]).astype(INDEX)
+        layouts = {key: layout._replace(dtype=inputs[key].dtype) for key, layout in binding.inputs.items()}
+        if checks and checks.estimates_condition and not estimates_condition:
+            options = (*options[:-1], True)  # That is `return_info`, which spares the estimate.
+        own = Binding(
+            call.routine, options, [*map(layouts.get, call.routine.inputs + call.routine.auxiliary)], self._device
+        )
+        operands = [self._operand(name, operand, inputs[operand.name]) for operand in own.signature.inputs]
+        sources, batch, nodes = aligned(operands, [operand.rank for operand in own.signature.inputs])
+        results = [(result.name, result.core, result.dtype) for result in own.signature.results]
+        results += [(key, (), layout.dtype) for key, layout in own.codes().items()]
+        detail = RoutineCall(call.routine, options, tuple(layouts.items()), tuple(results))
+        routine = trace.add("routine", nodes, batch, INDEX, detail)
+        found: dict[str, Any] = {
+            key: Traced(trace, trace.add("result", [routine], batch + core, dtype, key), sources)
+            for key, core, dtype in results
+        }
+        values = [found[result.name] for result in signature.results]
+        if checks and checks.waits:
+            operation = Operation(name + current_line(), checks, tuple(checked_inputs(signature)))
+            self._failures.add(operation, found["info"], found.get("rcond"))
+        if checks and not checks.spreads_nan and not (checks.waits and checks.finite):
+            has_failed = found["info"] < 0 if checks.keeps_singular else found["info"] != 0
+            values = [value if value.dtype == INDEX else invalidated(value, has_failed) for value in values]
+        values = [_placed(value, result) for value, result in zip(values, signature.results, strict=True)]
+        delivered: Any = signature.delivered([*self._written(call, values), found.get("info")])
+        if name == "cho_factor":  # Its flags have the batch of one call.
+            factor = (delivered[0] if checks and checks.return_info else delivered)[0], call.options[0]
+            return (factor, delivered[1]) if checks and checks.return_info else factor
+        return delivered
+
+
+def _with_op(value: Any, op: str) -> Any:
+    return value if op == "N" else value.mT if op == "T" else value.mT.conj()
+
+
+def _placed(value: Any, result: Result) -> Any:
+    if result.core_axes is None:
+        return value
+    return np.transpose(value, np.argsort(batch_first(value.ndim, len(result.core), result.core_axes)).tolist())

@@ -1,0 +1,161 @@
+"""One trace of a fused function, and what a later call needs of it."""
+
+from __future__ import annotations
+
+import sys
+import types
+from collections.abc import Callable, Sequence
+from threading import get_ident
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .. import linalg
+from ..arrays import is_lazy, read_arrays
+from ..core.call import Call
+from ..core.device import Device
+from ..core.dtypes import Array
+from ..core.scalars import Scalars
+from ..interop.dispatch import tracers
+from ..tracing.arrays import Traced, argument, lift
+from ..tracing.numbers import TracedNumber
+from ..tracing.stand_in_modules import with_stand_ins
+from ..tracing.trace import Trace, UntraceableError
+from . import numpy_linalg  # noqa: F401  (it registers its rules)
+from .arguments import SortedArguments, array_type, is_array
+from .failures import Failures
+from .lines import line_of
+from .recording import fused_signature, recording_of, traced_routine
+from .routines import RoutineTracer
+from .staleness import Snapshot
+from .trees import flattened, rebuilt
+
+_ARRAY = object()  # in the place of an array among the results
+
+
+class _Number(NamedTuple):
+    """A result that the host computes."""
+
+    position: int  # among the scalars
+
+
+class _Overlay(types.ModuleType):
+    """A module whose names are another's, where that has them."""
+
+    def __init__(self, module: types.ModuleType, other: types.ModuleType) -> None:
+        super().__init__(module.__name__)
+        self._modules = module, other
+
+    def __getattr__(self, name: str) -> Any:
+        module, other = self._modules
+        return getattr(other, name) if hasattr(other, name) else stand_in(getattr(module, name))
+
+
+def stand_in(value: Any) -> Any:
+    """dpnp's and CuPy's functions become NumPy's, and those of `scipy.linalg` become ours."""
+    modules = {"dpnp": np, "cupy": np, "dpnp.linalg": np.linalg, "cupy.linalg": np.linalg, "scipy.linalg": linalg}
+    if isinstance(value, types.ModuleType):
+        is_known = value.__name__ in modules or value.__name__ == "scipy"
+        return _Overlay(value, modules.get(value.__name__) or types.ModuleType("")) if is_known else value
+    name = getattr(value, "__name__", None) if callable(value) else None
+    for own, other in modules.items() if isinstance(name, str) else ():
+        if vars(sys.modules.get(own, sys)).get(name) is value and hasattr(other, name):  # type: ignore[arg-type]
+            return getattr(other, name)  # type: ignore[arg-type]
+    return value
+
+
+def device_without_float64(routine: str, given: SortedArguments) -> Device | None:
+    """That of the arrays, if it lacks float64, since a routine's types may follow that."""
+    for name, array in given.arrays.items():
+        if not (isinstance(array, np.ndarray) or is_lazy(array)):
+            device = read_arrays(routine, {name: array})[name].context.device
+            return None if device.has_float64 else device
+    return None
+
+
+class FunctionTrace:
+    def __init__(
+        self, function: Callable[..., Any], name: str, given: SortedArguments, return_info: bool, device: Device | None
+    ) -> None:
+        self.snapshot = Snapshot([function, *given.others])
+        self._others = given.others
+        self._return_info = return_info
+        trace = Trace(lift, list(given.arrays.values()), given.numbers)
+        failures = Failures(trace, return_info)
+        tracers[get_ident()] = RoutineTracer(trace, failures, device)
+        try:
+            arrays = [
+                argument(trace, position, *array_type(name, key, array), rank=2)
+                for position, (key, array) in enumerate(given.arrays.items())
+            ]
+            arguments, keywords = given.with_stand_ins(arrays, trace.numbers.arguments)
+            results = self._read_results(trace, with_stand_ins(function, stand_in)(*arguments, **keywords))
+            results, codes, checks = failures.finish(results)
+        except (TypeError, AttributeError) as error:
+            if not (isinstance(error, UntraceableError) or "Traced" in str(error) or "fused function" in str(error)):
+                raise
+            reason = str(error).replace("'Traced'", "a stand-in").replace("Traced", "a stand-in").rstrip(".")
+            raise TypeError(f"fuse: {name} cannot be traced{line_of(error)}: {reason}.") from error
+        finally:
+            del tracers[get_ident()]
+        shapes = [array_type(name, "", array)[0] for array in trace.arrays]
+        members = [shape[len(trace.batches[position]) :] for position, shape in enumerate(shapes)]
+        self.recording = recording_of(trace, members, results, codes, checks)
+        self.captured = tuple(trace.arrays[len(given.arrays) :])
+        names = (*given.arrays, *(f"array {position} of its closure" for position in range(len(self.captured))))
+        self.routine = traced_routine(name, names, fused_signature)
+        self.options = (self.recording,)
+        self.no_outs = (None,) * len(results)
+        self.numbers = trace.numbers
+        trace.numbers.close()
+        trace.is_over = True
+
+    def _read_results(self, trace: Trace, value: object) -> list[Traced]:
+        leaves: dict[str, Any] = {}
+        self._structure = flattened(value, "", lambda item: False, leaves)
+        self._leaves: list[Any] = []
+        results = []
+        for leaf in leaves.values():
+            if isinstance(leaf, TracedNumber):
+                self._leaves.append(_Number(trace.numbers.send(leaf)))
+            elif isinstance(leaf, Traced) or is_array(leaf):
+                results.append(lift(trace, leaf))
+                self._leaves.append(_ARRAY)
+            elif isinstance(leaf, int | float | complex | np.generic | str | None):
+                self._leaves.append(leaf)
+            else:
+                raise UntraceableError(
+                    f"it returns a {type(leaf).__name__}. Return arrays, or tuples, lists or dicts of them"
+                )
+        if not results:
+            raise UntraceableError("it returns no array. Return what it computes")
+        is_tuple = self._structure == (tuple, tuple(range(len(results))), (None,) * len(results)) and len(results) > 1
+        self.is_plain = self._structure is None or is_tuple  # as a routine delivers its results
+        return results
+
+    def scalars(self, arrays: Sequence[Array], numbers: Sequence[object]) -> Scalars | None:
+        """Those of a call, or None if this trace does not hold for it."""
+        return () if self.numbers.is_empty else self.numbers.evaluate([*arrays, *self.captured], numbers)
+
+    def call(self, arrays: Sequence[Array], scalars: Scalars, out: object, device: str | Device | None) -> Call:
+        outs: dict[str, Any] = {}
+        if out is not None:
+            flattened(out, "", is_array, outs)
+            if len(outs) != len(self.no_outs):
+                raise TypeError(f"{self.routine.name}: out must be like the result, with {len(self.no_outs)} array(s)")
+        return Call(
+            self.routine, (*arrays, *self.captured, *(outs.values() or self.no_outs)), self.options, device, scalars
+        )
+
+    def delivered(self, result: Any, scalars: Scalars) -> object:
+        """In the containers that the function returned."""
+        if self.is_plain:
+            return result
+        arrays, info = result if self._return_info else (result, None)
+        remaining = iter(arrays if len(self.no_outs) > 1 else [arrays])
+        leaves = (
+            next(remaining) if leaf is _ARRAY else scalars[leaf.position] if isinstance(leaf, _Number) else leaf
+            for leaf in self._leaves
+        )
+        value = rebuilt(self._structure, leaves)
+        return (value, info) if self._return_info else value

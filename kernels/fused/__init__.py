@@ -1,0 +1,1 @@
+"""The kernel of `batchgemm.fuse`, whose body is emitted from a program."""

@@ -1,0 +1,30 @@
+"""The part of a fused kernel that is the same for every program: it finds a team's members and its workspace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from llvmlite import ir
+from numba.core import types
+
+from ..abi.fused_program import FUSED_BODY
+from ..abi.scalars import SCALAR_TYPES
+from ..lang import Params, Pointer, device
+from ..lang.emit import Intrinsic, call, intrinsic
+from ..lang.types import LaneNumber
+from ..lapack.frame import kernel_of
+
+
+@intrinsic
+def _run_program(args: Params, first: types.Integer, workspace: Pointer) -> Intrinsic:
+    return types.void, lambda builder, *values: call(builder, FUSED_BODY, ir.VoidType(), *values, convergent=True)
+
+
+@device
+def _body(args: Params, first: int, workspace: Pointer, like: LaneNumber) -> None:
+    _run_program(args, first, workspace)
+
+
+def fused_kernel(lanes: int, memory_space: str) -> Callable[[Params], None]:
+    """The linker adds the body, from the spec's program."""
+    return kernel_of(_body, SCALAR_TYPES["float32"], lanes, memory_space)

@@ -1,0 +1,161 @@
+"""Emits the moves between operands and the workspace. A team or lane that has no member repeats the last one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+
+from llvmlite import ir
+
+from ..abi.conventions import GLOBAL, LOCAL
+from ..abi.fused_program import Move
+from ..abi.scalars import CACHE_LINE
+from ..lang.arithmetic import transposed_blocks
+from ..lang.emit import Builder, Value, call, emit_min, join, pick, shuffle
+from ..lang.memory import emit_load, emit_store
+from ..lang.types import I1, I32, I64, Pointer
+from .scope import Scope, counted, moved
+
+_UNROLLED_BLOCKS = 6
+_UNROLLED_TURNS = 16
+
+
+def _each(builder: Builder, count: int, most: int, emit: Callable[[Value], None]) -> None:
+    """Emit something for each 32-bit index up to `count`, at most `most` times in one turn of a loop."""
+    together = count if count <= most else max(most // 2, 1)
+    if count:
+        with counted(builder, count // together) as turn:
+            for offset in range(together):
+                emit(builder.add(builder.mul(turn or I32(0), I32(together)), I32(offset)))
+        for index in range(count - count % together, count):
+            emit(I32(index))
+
+
+def _distance(builder: Builder, index: Value, shape: Sequence[int], strides: Sequence[int], kind: ir.Type) -> Value:
+    """The bytes from the first element to the one that is `index` in row-major order."""
+    total = kind(0)
+    for axis in reversed(range(len(shape))):
+        position = builder.urem(index, I32(shape[axis])) if axis else index
+        total = builder.add(total, builder.mul(builder.zext(position, kind), kind(strides[axis]), flags=["nsw"]))
+        index = builder.udiv(index, I32(shape[axis]))
+    return total
+
+
+def _concatenated(builder: Builder, pieces: list[Value]) -> Value:
+    if not isinstance(pieces[0].type, ir.VectorType):
+        return join(builder, pieces)
+    while len(pieces) > 1:
+        order = range(2 * pieces[0].type.count)
+        pieces = [shuffle(builder, *pair, order) for pair in zip(pieces[::2], pieces[1::2], strict=True)]
+    return pieces[0]
+
+
+def emit_in_lanes(scope: Scope, move: Move, is_store: bool) -> None:
+    """For a CPU. Short runs of each lane's member are transposed in registers."""
+    builder, lanes, scalar = scope.builder, scope.lanes, move.scalar
+    shape, strides, inner = move.shape, move.strides, move.workspace_strides
+    if not shape or strides[-1] != scalar.size:
+        shape, strides, inner = (*shape, 1), (*strides, scalar.size), (*inner, 0)
+    length, parts = shape[-1], scalar.parts
+    width = min(1 << (length * parts).bit_length() - 1, max(lanes // 2, parts))  # real numbers of one member
+    step = width // parts
+    last = builder.sub(scope.param("call.members"), I64(1))
+    members = [emit_min(builder, builder.add(scope.first, I64(lane)), last) for lane in range(lanes)]
+    starts = [scope.member_at(move.word, member) for member in members]
+    outside, inside = Pointer(scalar.real, GLOBAL), Pointer(scalar.real, aligned=True)
+    blocks = -(-length // step)
+
+    def move_block(index: Value) -> None:
+        line, block = builder.udiv(index, I32(blocks)), builder.urem(index, I32(blocks))
+        first = emit_min(builder, builder.mul(block, I32(step)), I32(length - step))  # the last overlaps another
+        distance = builder.add(
+            _distance(builder, line, shape[:-1], strides[:-1], I64),
+            builder.zext(builder.mul(first, I32(scalar.size)), I64),
+        )
+        offset = builder.add(_distance(builder, line, shape[:-1], inner[:-1], I32), builder.mul(first, I32(inner[-1])))
+        corner = scope.in_workspace(builder.add(offset, I32(move.offset)))
+        slots = [
+            moved(builder, corner, (element * inner[-1] + part * scalar.real.size) * lanes)
+            for element in range(step)
+            for part in range(parts)
+        ]
+        addresses = [moved(builder, start, distance) for start in starts]
+        if is_store:
+            rows = transposed_blocks(builder, [emit_load(builder, inside, slot, lanes) for slot in slots], lanes)
+            for lane, address in enumerate(addresses):
+                corner = lane - lane % width
+                emit_store(
+                    builder, outside, address, width, pick(builder, rows[lane % width], range(corner, corner + width))
+                )
+        else:
+            runs = [emit_load(builder, outside, address, width) for address in addresses]
+            rows = [_concatenated(builder, runs[row::width]) for row in range(width)]
+            for slot, row in zip(slots, transposed_blocks(builder, rows, lanes), strict=True):
+                emit_store(builder, inside, slot, lanes, row)
+
+    _each(builder, math.prod(shape[:-1]) * blocks, _UNROLLED_BLOCKS, move_block)
+
+
+def emit_prefetches(scope: Scope, move: Move, share: int, shares: int) -> None:
+    """For a CPU: one of several equal shares of the cache lines that the next members will move."""
+    if not move.is_dense:
+        return
+    builder = scope.builder
+    lines = -(-math.prod(move.shape) * move.scalar.size * scope.lanes // CACHE_LINE)
+    first, end = lines * share // shares, lines * (share + 1) // shares
+    start = builder.ptrtoint(scope.member_at(move.word, builder.add(scope.first, I64(scope.lanes))), I64)
+
+    def prefetch(line: Value) -> None:
+        distance = builder.zext(builder.mul(builder.add(line, I32(first)), I32(CACHE_LINE)), I64)
+        call(builder, "builtin.prefetch", ir.VoidType(), builder.add(start, distance))
+
+    _each(builder, end - first, _UNROLLED_TURNS, prefetch)
+
+
+def emit_in_group(scope: Scope, move: Move, is_store: bool, team_stride: int) -> None:
+    """For a GPU. The whole group moves its members, so that neighbouring work-items touch neighbouring addresses."""
+    builder, scalar, teams = scope.builder, move.scalar, scope.team.teams
+    items, elements = scope.team.size * teams, math.prod(move.shape)
+    item = scope.item(items)
+    first = builder.sub(scope.first, builder.zext(builder.udiv(item, I32(scope.team.size)), I64))
+    left = builder.sub(scope.param("call.members"), first)
+    present = builder.trunc(emit_min(builder, left, I64(teams)), I32)
+    start = scope.member_at(move.word, first)
+    workspace = moved(builder, call(builder, "builtin.group_memory", scope.workspace.type), I32(move.offset))
+    outside, inside = Pointer(scalar, GLOBAL, aligned=True), Pointer(scalar, LOCAL, aligned=True)
+
+    def move_element(index: Value, is_full: bool) -> None:
+        team, element = builder.udiv(index, I32(elements)), builder.urem(index, I32(elements))
+        offset = _distance(builder, element, move.shape, move.workspace_strides, I32)
+        slot = moved(builder, workspace, builder.add(builder.mul(team, I32(team_stride)), offset))
+        if move.is_dense and is_full:
+            address = moved(builder, start, builder.zext(builder.mul(index, I32(scalar.size), flags=["nuw"]), I64))
+        else:
+            member = builder.zext(emit_min(builder, team, builder.sub(present, I32(1))), I64)
+            address = moved(builder, start, builder.mul(member, scope.word(move.word + 1)))
+            address = moved(builder, address, _distance(builder, element, move.shape, move.strides, I64))
+        if is_store:
+            emit_store(builder, outside, address, 1, emit_load(builder, inside, slot, 1))
+        elif scalar.size >= 4:
+            call(builder, f"builtin.copy.{scalar.size}", ir.VoidType(), slot, address, I1(1))
+        else:
+            emit_store(builder, inside, slot, 1, emit_load(builder, outside, address, 1))
+
+    def move_all(is_full: bool, most: int) -> None:
+        def in_turn(turn: Value) -> None:
+            move_element(builder.add(builder.mul(turn, I32(items), flags=["nuw"]), item, flags=["nuw"]), is_full)
+
+        turns, rest = divmod(teams * elements, items)
+        _each(builder, turns, most, in_turn)
+        if rest:
+            with builder.if_then(builder.icmp_signed("<", item, I32(rest))):
+                in_turn(I32(turns))
+
+    if not move.is_dense or teams == 1:
+        move_all(teams == 1, _UNROLLED_TURNS // 2)
+        return
+    with builder.if_else(builder.icmp_signed("==", present, I32(teams)), likely=True) as (full, last):
+        with full:
+            move_all(True, _UNROLLED_TURNS)
+        with last:
+            move_all(False, 1)
