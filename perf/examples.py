@@ -1,4 +1,6 @@
-"""Times the jobs of a page of examples beside the same code on SciPy and NumPy.
+"""Times the jobs of a page of examples, with their fused functions and with the same functions undecorated.
+
+A job is a function whose one argument is a fused function, which is also its default.
 
 Usage: python -m batchgemm_perf.examples docs/examples.md
 """
@@ -12,30 +14,31 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import scipy.linalg
-
-import batchgemm as bg
-
-from .places import timed
+from .machine import wait_for_idle_threads
+from .places import Run, timed
 from .subjects import warm_up
 
 _ROUNDS = 5
+_WARM_UP_CALLS = 30  # The plain function may call our routines, whose shapes must be hot too.
+
+
+def _seconds(run: Run) -> float:
+    wait_for_idle_threads()
+    return timed(run)
 
 
 def time_jobs(page: Path) -> None:
     source = "\n".join(re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL))
-    names: dict[str, Any] = {}
+    names: dict[str, Any] = {"__name__": "__main__"}
     exec(compile(source, page, "exec"), names)  # This also checks our results.
-    for name in re.findall(r"def (\w+)\(linalg, matmul\)", source):
-        ours, theirs = partial(names[name], bg.linalg, bg.matmul), partial(names[name], scipy.linalg, np.matmul)
-        warm_up(ours)
-        rounds = [(timed(ours), timed(theirs)) for _ in range(_ROUNDS)]
-        our_time, their_time = map(statistics.median, zip(*rounds, strict=True))
+    for job, function in re.findall(r"def (\w+)\(\w+=(\w+)\)", source):
+        fused, plain = names[job], partial(names[job], names[function].__wrapped__)
+        for run in fused, plain:
+            warm_up(run, min(_WARM_UP_CALLS, int(2 / timed(run))))
+        rounds = [(_seconds(fused), _seconds(plain)) for _ in range(_ROUNDS)]
+        fused_time, plain_time = map(statistics.median, zip(*rounds, strict=True))
         ratio = statistics.median(other / mine for mine, other in rounds)
-        print(
-            f"{name}: {our_time * 1e3:.0f} ms, and {their_time * 1e3:.0f} ms on SciPy {scipy.__version__}: {ratio:.1f}x"
-        )
+        print(f"{job}: {fused_time * 1e3:.1f} ms, and {plain_time * 1e3:.1f} ms without the decorator: {ratio:.1f}x")
 
 
 if __name__ == "__main__":

@@ -61,7 +61,7 @@ class Place(ABC):
 
     def repeated(self, members: HostArray, batch: int) -> Array:
         """An array in which these members recur until there are `batch` of them."""
-        return self.array(np.tile(members, (-(-batch // len(members)), 1, 1))[:batch])
+        return self.array(np.resize(members, (batch, *members.shape[1:])))
 
     def timeable(self, run: Run) -> Run:
         """The run in the form that `sample` needs. A timer on the wall clock needs it to wait."""

@@ -15,7 +15,7 @@ import batchgemm
 import batchgemm_kernels
 
 _PACKAGES = "batchgemm", "numpy", "dpnp", "dpctl", "numba-dpex", "numba", "llvmlite"
-PEERS = "intel-opencl-rt", "onemkl-sycl-blas", "scipy", "torch"
+PEERS = "intel-opencl-rt", "onemkl-sycl-blas", "scipy", "torch", "jax"
 
 
 def versions(*others: str) -> dict[str, str]:

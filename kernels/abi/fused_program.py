@@ -5,6 +5,7 @@ Strides and offsets are in the bytes of one member. A CPU's workspace has a memb
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -15,6 +16,22 @@ from .spec import KernelSpec
 MAX_WORDS = 92  # with the other parameters, they fill the 1,024 bytes that every SYCL device takes
 IN_WORKSPACE = -1
 REDUCTIONS = ("sum", "prod", "max", "min")
+FREE_TERMS = (
+    "read",
+    "literal",
+    "number",
+    "index",
+    "conj",
+    "neg",
+    "real",
+    "imag",
+    "complex",
+)  # They need no arithmetic.
+SIMPLE_TERMS = (  # and these one instruction
+    *(*FREE_TERMS, *REDUCTIONS, "add", "sub", "mul", "div", "sqrt", "abs", "floor", "rint", "convert", "copysign"),
+    *("select", "maximum", "minimum", "lt", "le", "eq", "and", "or", "xor", "not"),
+)
+ELEMENTARY_WORK = 24  # instructions of any other
 FUSED_BODY = "builtin.fused_body"  # takes the parameters, the team's first member and its workspace
 
 # An operand has two words, its address and its batch stride. A number has two, the bits of its parts.
@@ -70,6 +87,7 @@ class Stage(NamedTuple):
     addresses: tuple[int, ...]  # those of them that are offsets in the workspace
     numbers: tuple[tuple[int, int], ...]  # and those that are copies of a word
     unrolls: bool
+    work: int  # about its operations
     takes_leader: bool  # whether the team's first work-item runs it alone
 
 
@@ -136,3 +154,21 @@ def steps_of(statement: Statement, term: Term) -> tuple[int, ...]:
         return statement.accesses[term.detail].strides
     assert isinstance(term.detail, tuple)
     return term.detail[1:]
+
+
+def work_outside_reductions(statement: Statement) -> int:
+    """About the operations for each index."""
+    return sum(ELEMENTARY_WORK if term.name not in SIMPLE_TERMS else 1 for term in statement.terms)
+
+
+def work_of(form: Statement | Stage) -> int:
+    """About the operations on one member."""
+    if isinstance(form, Stage):
+        return form.work
+    steps = sum(steps_in(term) * term.scalar.parts**2 for term in form.terms)
+    return math.prod(form.shape) * (work_outside_reductions(form) + steps)
+
+
+def steps_in(term: Term) -> int:
+    """Those of a reduction. Any other term has none."""
+    return math.prod(term.detail) if term.name in REDUCTIONS and isinstance(term.detail, tuple) else 0

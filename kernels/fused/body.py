@@ -8,11 +8,12 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from ..abi.conventions import GLOBAL, LOCAL
-from ..abi.fused_program import FUSED_BODY, DirectProgram, FusedProgram, Stage, Statement
+from ..abi.fused_program import FUSED_BODY, DirectProgram, FusedProgram, Stage, Statement, work_of
 from ..abi.lapack_params import Team
 from ..lang.emit import Value, call
 from ..lang.types import I8, I32, I64
-from .moves import emit_in_group, emit_in_lanes, emit_prefetches
+from .moves import emit_in_group, emit_in_lanes
+from .prefetches import Prefetcher
 from .scope import Scope, moved
 from .statements import emit_in_global_memory, emit_in_workspace
 
@@ -41,16 +42,15 @@ class _Body:
         self._builder = scope.builder
         self._program = program
         self._stage_names = stage_names
+        work = sum(work_of(program.forms[form]) for form, _ in program.instructions)
+        self._prefetcher = Prefetcher(scope, program.loads + program.stores if scope.lanes > 1 and work else (), work)
 
     def emit(self) -> None:
         scope, program = self._scope, self._program
         self._move(is_store=False)
         if program.table_word is not None:
             self._run_table(program.table_word)
-        for position, (form, offsets) in enumerate(program.instructions):
-            # Spread through the arithmetic, they do not wait for each other.
-            for move in program.loads + program.stores if scope.lanes > 1 else ():
-                emit_prefetches(scope, move, position, len(program.instructions))
+        for form, offsets in program.instructions:
             self._run(program.forms[form], [I32(offset) for offset in offsets])
         self._move(is_store=True)
 
@@ -72,13 +72,14 @@ class _Body:
 
     def _run(self, form: Statement | Stage, offsets: Sequence[Value]) -> None:
         if isinstance(form, Statement):
-            emit_in_workspace(self._scope, form, offsets)
+            emit_in_workspace(self._scope, form, offsets, self._prefetcher.advance)
         elif form.takes_leader:
             with self._builder.if_then(
                 self._builder.icmp_signed("==", self._scope.item(self._scope.team.size), I32(0))
             ):
                 self._call(form, offsets)
         else:
+            self._prefetcher.advance(work_of(form))
             self._call(form, offsets)
         if self._scope.team.size > 1:
             self._scope.barrier()

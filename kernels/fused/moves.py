@@ -9,7 +9,6 @@ from llvmlite import ir
 
 from ..abi.conventions import GLOBAL, LOCAL
 from ..abi.fused_program import Move
-from ..abi.scalars import CACHE_LINE
 from ..lang.arithmetic import transposed_blocks
 from ..lang.emit import Builder, Value, call, emit_min, join, pick, shuffle
 from ..lang.memory import emit_load, emit_store
@@ -20,7 +19,7 @@ _UNROLLED_BLOCKS = 6
 _UNROLLED_TURNS = 16
 
 
-def _each(builder: Builder, count: int, most: int, emit: Callable[[Value], None]) -> None:
+def unrolled_loop(builder: Builder, count: int, most: int, emit: Callable[[Value], None]) -> None:
     """Emit something for each 32-bit index up to `count`, at most `most` times in one turn of a loop."""
     together = count if count <= most else max(most // 2, 1)
     if count:
@@ -93,23 +92,7 @@ def emit_in_lanes(scope: Scope, move: Move, is_store: bool) -> None:
             for slot, row in zip(slots, transposed_blocks(builder, rows, lanes), strict=True):
                 emit_store(builder, inside, slot, lanes, row)
 
-    _each(builder, math.prod(shape[:-1]) * blocks, _UNROLLED_BLOCKS, move_block)
-
-
-def emit_prefetches(scope: Scope, move: Move, share: int, shares: int) -> None:
-    """For a CPU: one of several equal shares of the cache lines that the next members will move."""
-    if not move.is_dense:
-        return
-    builder = scope.builder
-    lines = -(-math.prod(move.shape) * move.scalar.size * scope.lanes // CACHE_LINE)
-    first, end = lines * share // shares, lines * (share + 1) // shares
-    start = builder.ptrtoint(scope.member_at(move.word, builder.add(scope.first, I64(scope.lanes))), I64)
-
-    def prefetch(line: Value) -> None:
-        distance = builder.zext(builder.mul(builder.add(line, I32(first)), I32(CACHE_LINE)), I64)
-        call(builder, "builtin.prefetch", ir.VoidType(), builder.add(start, distance))
-
-    _each(builder, end - first, _UNROLLED_TURNS, prefetch)
+    unrolled_loop(builder, math.prod(shape[:-1]) * blocks, _UNROLLED_BLOCKS, move_block)
 
 
 def emit_in_group(scope: Scope, move: Move, is_store: bool, team_stride: int) -> None:
@@ -146,7 +129,7 @@ def emit_in_group(scope: Scope, move: Move, is_store: bool, team_stride: int) ->
             move_element(builder.add(builder.mul(turn, I32(items), flags=["nuw"]), item, flags=["nuw"]), is_full)
 
         turns, rest = divmod(teams * elements, items)
-        _each(builder, turns, most, in_turn)
+        unrolled_loop(builder, turns, most, in_turn)
         if rest:
             with builder.if_then(builder.icmp_signed("<", item, I32(rest))):
                 in_turn(I32(turns))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 
 from ..abi.conventions import GLOBAL
@@ -25,8 +25,11 @@ def _address(builder: Builder, start: Value, point: Point, strides: Sequence[int
     return moved(builder, start, sum(index.constant * stride for index, stride in zip(point, strides, strict=False)))
 
 
-def _element(builder: Builder, scalar: ScalarType, address: Value) -> Parts:
-    return lanes(builder, emit_load(builder, Pointer(scalar, address.type.addrspace, aligned=True), address, 1))
+def _element(builder: Builder, scalar: ScalarType, address: Value, is_constant: bool = False) -> Parts:
+    value = emit_load(builder, Pointer(scalar, address.type.addrspace, aligned=True), address, 1)
+    if is_constant:  # A GPU may then fetch it before a barrier, and through its read-only cache.
+        value.set_metadata("invariant.load", builder.module.add_metadata([]))
+    return lanes(builder, value)
 
 
 class _Workspace:
@@ -55,7 +58,8 @@ class _Workspace:
         word, scalar, _ = self._accesses[access]
         address = self._at(access, point)
         if word != IN_WORKSPACE or count == 1:
-            return [join(builder, [part] * count) for part in _element(builder, scalar, address)]
+            parts = _element(builder, scalar, address, is_constant=word != IN_WORKSPACE and count == 1)
+            return [join(builder, [part] * count) for part in parts]
         reals = Pointer(scalar.real, aligned=True)
         size = scalar.real.size * count
         return [emit_load(builder, reals, moved(builder, address, part * size), count) for part in range(scalar.parts)]
@@ -71,10 +75,15 @@ class _Workspace:
             emit_store(builder, Pointer(scalar.real, aligned=True), at, count, part)
 
 
-def emit_in_workspace(scope: Scope, statement: Statement, offsets: Sequence[Value]) -> None:
-    """Neighbouring work-items take neighbouring indices, and each takes a register tile at a time."""
+def emit_in_workspace(
+    scope: Scope, statement: Statement, offsets: Sequence[Value], on_work: Callable[[int], None]
+) -> None:
+    """Neighbouring work-items take neighbouring indices, and each takes a register tile at a time.
+
+    `on_work` is called wherever code is emitted, with that code's part of `work_of` the statement.
+    """
     builder = scope.builder
-    terms = Terms(scope, statement, _Workspace(scope, statement, offsets))
+    terms = Terms(scope, statement, _Workspace(scope, statement, offsets), on_work)
     rank = scope.item(scope.team.size)
     firsts: list[Value] = []
     for items in reversed(statement.split):
@@ -163,4 +172,4 @@ def emit_in_global_memory(scope: Scope, statement: Statement) -> None:
         point.insert(0, Index(emit_min(builder, position, I64(extent - step)) if extent % step else position))
         rest = builder.udiv(rest, runs)
     with builder.if_then(builder.icmp_signed("<", scope.first, scope.param("call.members"))):
-        Terms(scope, statement, _GlobalMemory(scope, statement, rest)).assign([tuple(point)], [None])
+        Terms(scope, statement, _GlobalMemory(scope, statement, rest), lambda work: None).assign([tuple(point)], [None])

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from ..abi.fused_program import REDUCTIONS, Statement, Term, axes_of_terms, steps_of
+from ..abi.fused_program import REDUCTIONS, Statement, Term, axes_of_terms, steps_of, work_outside_reductions
 from ..abi.scalars import ScalarType
 from ..lang.algebra import Parts, add_product
 from ..lang.emit import Value, any_lane, constant, join
@@ -52,7 +52,8 @@ def _start_of(reduction: str, scalar: ScalarType) -> complex:
 
 
 class Terms:
-    def __init__(self, scope: Scope, statement: Statement, memory: Memory) -> None:
+    def __init__(self, scope: Scope, statement: Statement, memory: Memory, on_work: Callable[[int], None]) -> None:
+        self._on_work = on_work
         self._scope = scope
         self._builder = scope.builder
         self._statement = statement
@@ -66,6 +67,7 @@ class Terms:
         for index, term in enumerate(terms):
             if term.name in REDUCTIONS:
                 self._reduce(index, points, known)
+        self._on_work(len(points) * work_outside_reductions(self._statement))
         values = [self._value(len(terms) - 1, point, known) for point in points]
         for point, value, condition in zip(points, values, conditions, strict=True):
             if terms[-1].scalar.kind == "b":
@@ -132,6 +134,7 @@ class Terms:
         totals = {key: [cgutils.alloca_once_value(builder, part) for part in start] for key in distinct}
 
         def accumulate(steps: list[Point]) -> None:
+            self._on_work(len(steps) * len(points) * term.scalar.parts**2)
             in_turn = dict(known)
             values = {key: [builder.load(slot) for slot in slots] for key, slots in totals.items()}
             for step, (key, point) in itertools.product(steps, distinct.items()):

@@ -26,7 +26,7 @@ from ..lang import (
 from ..lang.algebra import in_all_lanes, is_lane, lane_count, lane_of, number, real, to_int, where
 from ..lang.emit import Builder, Intrinsic, Value, call, intrinsic
 from ..lang.matrices import matrix, zeros_like
-from ..lang.types import I32, LaneNumber, Mask, Matrix
+from ..lang.types import LaneNumber, Mask, Matrix
 from ..lang.workspace_pool import acquire_workspace, release_workspace
 from .team import is_leader, sync, team_range
 
@@ -43,7 +43,7 @@ def resident_at(address: types.Integer, like: LaneNumber) -> Intrinsic:
     local = Pointer(like.scalar, LOCAL, aligned=True)
 
     def emit(builder: Builder, offset: Value, _: Value) -> Value:
-        return builder.gep(call(builder, "builtin.group_memory", local.llvm), [builder.trunc(offset, I32)], True)
+        return builder.gep(call(builder, "builtin.group_memory", local.llvm), [offset], True)
 
     return local, emit
 

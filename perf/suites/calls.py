@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import importlib
 import itertools
-import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -15,6 +14,7 @@ from rich.table import Table
 import batchgemm as bg
 
 from ..call_problems import ROUTINES, CallProblem
+from ..call_timers import loop_timer, make_hot
 from ..harness import Suite, TimedCase, Timer, take_turns
 from ..machine import Machine
 from ..places import NumpyPlace, Place, Run, timed
@@ -34,32 +34,9 @@ _CHECKS, _WITH_INFO = "checks", "return_info"  # a group of cases, and its peer
 
 _DISTINCT = 2039  # members, which a larger batch repeats. So many Gaussian matrices include ill-conditioned ones.
 _ROUNDS, _LARGE_ROUNDS = 7, 5
-_LOOP_SECONDS = 0.01
-_HOT_CALLS = 1000  # These make any shape hot.
-_HOT_LONG_CALLS, _HOT_SECONDS, _HOT_FLOPS = 4, 0.1, 5e8  # So do fewer calls that reach all of these.
+_HOT_FLOPS = 5e8  # Calls that reach these have made their shape hot.
 _SLOW_PEER_SECONDS = 0.05
 _MAX_SPECTRAL = 1 << 14  # cuSOLVER's workspace grows with the batch.
-
-
-def _loop_timer(call: Run, members: int, machine: Machine) -> Timer:
-    """A call can take microseconds, so a sample is the mean of a loop. That includes freeing the results."""
-    calls = 1
-
-    def loop() -> None:
-        for _ in range(calls):
-            call()
-
-    while (seconds := timed(loop)) < _LOOP_SECONDS / 4 and calls < _HOT_CALLS:
-        calls *= 4
-    calls = max(round(calls * _LOOP_SECONDS / seconds), 1)
-
-    def timer() -> float:
-        machine.settle()
-        if calls > 1:
-            call()  # This wakes the contender's threads.
-        return timed(loop) / calls / members
-
-    return timer
 
 
 @dataclass(frozen=True)
@@ -100,13 +77,7 @@ class CallCase(TimedCase):
 
     def _make_hot(self, calls: dict[str, Run]) -> None:
         for name in (OURS, _WITH_INFO) if self.times_checks else (OURS,):
-            calls[name]()  # It may compile a generic kernel, which says nothing of the shape's cost.
-            started = time.perf_counter()
-            for count in range(1, _HOT_CALLS + 1):
-                calls[name]()
-                has_worked = count >= _HOT_LONG_CALLS and count * self.batch * self.problem.flops > _HOT_FLOPS
-                if has_worked and time.perf_counter() - started > _HOT_SECONDS:
-                    break
+            make_hot(calls[name], _HOT_FLOPS / (self.batch * self.problem.flops))
 
     def _check(self, name: str, result: object, place: Place, distinct: Sequence[HostArray], members: int) -> None:
         """A batch that repeats its members has the last of each checked."""
@@ -145,7 +116,7 @@ class CallCase(TimedCase):
             calls[self.library], members[self.library] = self._peer_call(place, distinct)
         for name, call in calls.items():
             self._check(name, call(), place, distinct, members[name])
-        timers = {name: _loop_timer(call, members[name], machine) for name, call in calls.items()}
+        timers = {name: loop_timer(call, members[name], machine) for name, call in calls.items()}
         rounds = take_turns(timers, _LARGE_ROUNDS if self.is_large else _ROUNDS)
         return self.timing(problem, self.batch, rounds, self.group)
 
@@ -153,7 +124,7 @@ class CallCase(TimedCase):
         distinct = self.problem.operands(min(batch, _DISTINCT))
         call = self._calls(self._place(machine), distinct, batch)[OURS]
         warm_up(call)
-        return _loop_timer(call, batch, machine)
+        return loop_timer(call, batch, machine)
 
 
 def _cases(platform: Platform) -> Iterator[CallCase]:

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import statistics
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 
+from ..fresh_process import printed_numbers
 from ..harness import FigureCase, Suite
 from ..machine import Machine
 from ..platforms import Needs, Platform
@@ -21,13 +20,7 @@ _WARM, _COLD = "with a warm cache, over NumPy's time", "with an empty cache, ove
 _LONGEST = "its longest call then, over NumPy's time"
 _LATER = "the first cholesky of a later process, for a shape that was hot"
 _TARGETS = {_WARM: "0.33", _COLD: "3", _LONGEST: "0.3", _LATER: "0.5 s", **new_shapes.TARGETS}
-
-
-def _script(cache: str, *arguments: str) -> list[float]:
-    command = [sys.executable, "-m", f"{__package__}.script", *arguments]
-    environment = {**os.environ, "BATCHGEMM_CACHE_DIR": cache}
-    output = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE).stdout
-    return [float(number) for number in output.split()]
+_script = partial(printed_numbers, "script")
 
 
 def _numpy_script(machine: Machine, min_rounds: int) -> Iterator[Figure]:

@@ -11,7 +11,7 @@ pytest.importorskip("dpnp")
 
 from batchgemm.planning.offline import offline_device
 from batchgemm.tools import cli
-from batchgemm_perf import dpnp_overheads, libxsmm, option_types, selection
+from batchgemm_perf import call_timers, dpnp_overheads, libxsmm, option_types, selection
 from batchgemm_perf.call_problems import ROUTINES, CallProblem
 from batchgemm_perf.gemm_cpu import contenders
 from batchgemm_perf.gemm_problems import GemmProblem
@@ -199,8 +199,8 @@ def test_the_calls_summary_has_each_case_in_its_row():
     ],
 )
 def test_a_suite_is_saved_printed_compared_and_reported(bench, timings, monkeypatch, suite, only, target):
-    monkeypatch.setattr(calls, "_loop_timer", lambda *_: lambda: 1e-3)
-    monkeypatch.setattr(calls, "_HOT_CALLS", 1)
+    monkeypatch.setattr(calls, "loop_timer", lambda *_: lambda: 1e-3)
+    monkeypatch.setattr(call_timers, "_HOT_CALLS", 1)
     monkeypatch.setattr(plans, "_MIXED_MEMBERS", 3)
     monkeypatch.setattr(scale, "_tenfold", lambda *_: [Figure("time for ten times the batch", 7, "x", [7] * 10)])
     status, output = bench("--suite", suite, "--only", only, "--json", "run.json")

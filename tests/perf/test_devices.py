@@ -11,12 +11,12 @@ import dpnp
 
 import batchgemm as bg
 from batchgemm.planning.offline import offline_device
-from batchgemm_perf import dpnp_overheads, platforms, saved, selection, sycl
+from batchgemm_perf import call_timers, dpnp_overheads, platforms, saved, selection, sycl
 from batchgemm_perf.gemm_problems import GemmProblem
 from batchgemm_perf.host import HostMachine
 from batchgemm_perf.platforms import Platform, platform_named
 from batchgemm_perf.results import OURS, ROOFLINE
-from batchgemm_perf.suites import calls, new_shapes, plans, scale, wide_tile
+from batchgemm_perf.suites import new_shapes, plans, scale, wide_tile
 from batchgemm_perf.workload import Workload
 
 SYCL_CPU = "opencl:cpu:0"
@@ -42,7 +42,7 @@ def arrays(host, monkeypatch):
     for module, settings in {
         sycl: {"_CPU_PEAK_SIZE": 8, "_SAMPLES": 1, "wait_for_idle_threads": lambda: None},
         dpnp_overheads: {"_ROUNDS": 1, "_CALLS": 1},
-        calls: {"_HOT_CALLS": 1, "_LOOP_SECONDS": 1e-6},
+        call_timers: {"_HOT_CALLS": 1, "_LOOP_SECONDS": 1e-6},
         plans: {"_MIXED_MEMBERS": 3},
         scale: {"_STREAMED_ROUNDS": 1},
         new_shapes: {"SIZES": (5, 20), "TYPES": ("float32", "float64"), "_OTHER_SIZES": (), "_BATCH_COUNTS": 2},

@@ -7,7 +7,7 @@ import math
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
 
-from batchgemm_kernels.abi.fused_program import DirectProgram, Statement
+from batchgemm_kernels.abi.fused_program import DirectProgram, Statement, work_of
 from batchgemm_kernels.abi.lapack_params import Team
 from batchgemm_kernels.abi.scalars import GRANULE
 
@@ -158,14 +158,13 @@ def _direct(program: Program, statement: Statement, words: ParamWords) -> FusedK
     else:
         team = Team(teams=min(_GPU_GROUP_SIZE, device.max_group_size))
     operations = dict.fromkeys(term.name for term in statement.terms if term.operands)
-    sums = sum(math.prod(term.detail) for term in statement.terms if term.operands and isinstance(term.detail, tuple))
     return FusedKernel(
         DirectProgram(lanes, statement),
         device,
         team,
         words,
         [f"element-wise: {', '.join(operations) or 'copy'}"],
-        cycles=8 + (len(statement.terms) + sums) * 2,
+        cycles=8 + 2 * work_of(statement) / math.prod(statement.shape),
         units=math.prod(lines) * ceil_div(length, lanes),
         raises_status=statement.raises_status,
     )

@@ -9,12 +9,13 @@ from collections.abc import Hashable, Sequence
 
 from batchgemm_kernels.abi.fused_program import (
     IN_WORKSPACE,
-    REDUCTIONS,
     FusedProgram,
     Instruction,
     Move,
     Stage,
     Statement,
+    steps_in,
+    work_of,
 )
 from batchgemm_kernels.abi.lapack_params import Team
 from batchgemm_kernels.abi.scalars import SCALAR_TYPES
@@ -37,7 +38,7 @@ from .statements import ParamWords, fewest_axes, statement_of
 from .step import FusedKernel, merged_batch
 from .tiling import tiled
 
-RESIDENT_ITEMS = 384  # A GPU's team is of the size that leaves about this many on a compute unit.
+RESIDENT_ITEMS = 156  # A GPU's team is the smallest that leaves this many on a compute unit.
 _MAX_TEAM_SIZE = 256
 _MAX_SHARED_SIZE = 16 << 10  # Larger work that all members share gains from the whole device.
 _MAX_SHARED_CYCLES = 1e5
@@ -167,17 +168,7 @@ class _Layout:
 
 def _team_size(size: int, device: Device) -> int:
     wanted = max(RESIDENT_ITEMS * size / device.local_memory_size, 1)
-    return min(1 << round(math.log2(wanted)), device.max_group_size, _MAX_TEAM_SIZE)
-
-
-def _cycles(form: Statement | Stage) -> float:
-    """About the operations on one member."""
-    if isinstance(form, Stage):
-        return 1000
-    sums = [math.prod(term.detail) for term in form.terms if term.name in REDUCTIONS and isinstance(term.detail, tuple)]
-    if max(sums, default=0) > _LONGEST_SUM:
-        raise DoesNotFitError(f"a sum has over {_LONGEST_SUM} terms")
-    return math.prod(form.shape) * (len(form.terms) + sum(sums))
+    return min(1 << math.ceil(math.log2(wanted)), device.max_group_size, _MAX_TEAM_SIZE)
 
 
 def _move(word: int, stack: Stack, view: View, offset: int, batch_stride: int) -> Move:
@@ -214,11 +205,13 @@ def on_chip(program: Program, phase: Phase) -> FusedKernel:
         form: Statement | Stage
         if isinstance(item, Assignment):
             form = tiled(statement_of(item, word_of, words), device, lanes, team.size)
+            if max(map(steps_in, form.terms)) > _LONGEST_SUM:
+                raise DoesNotFitError(f"a sum has over {_LONGEST_SUM} terms")
             form = form._replace(raises_status=item.target == layout.codes)
         else:
             form = layout.stages[position][0]
         instructions.append(Instruction(forms.setdefault(form, len(forms)), tuple(map(layout.offset, addresses))))
-        cycles += _cycles(form)
+        cycles += work_of(form)
     if not phase.batch and cycles > _MAX_SHARED_CYCLES:
         raise DoesNotFitError("it has enough work for the whole device")
     table_word = None

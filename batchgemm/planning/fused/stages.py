@@ -63,6 +63,7 @@ class KernelCall(NamedTuple):
             elif isinstance(param, int):
                 values[index] = param
         names = ["call.workspace", *(f"views.{name}.address" for name in views)]
+        elements = max(matrices.rows * matrices.cols for matrices in self.operands.values())
         stage = Stage(
             f".lapack.{self.kernel.source}",
             (scalar, lanes, "resident", *self.kernel.template_args, *result_types),
@@ -70,6 +71,7 @@ class KernelCall(NamedTuple):
             tuple(map(_PARAMS.index, names)),
             tuple(numbers),
             geometry.unrolls,
+            work=scalar.parts**2 * elements * (4 + min(self.workspace.a[:2]) * self.kernel.passes),
             takes_leader=geometry.team.size < team.size,
         )
         addresses = [Address(self.buffer), *(matrices.address for matrices in self.operands.values())]

@@ -7,7 +7,17 @@ import math
 from collections import Counter
 from functools import lru_cache
 
-from batchgemm_kernels.abi.fused_program import IN_WORKSPACE, REDUCTIONS, Access, Statement, axes_of_terms
+from batchgemm_kernels.abi.fused_program import (
+    FREE_TERMS,
+    IN_WORKSPACE,
+    REDUCTIONS,
+    SIMPLE_TERMS,
+    Access,
+    Statement,
+    axes_of_terms,
+    steps_in,
+    work_outside_reductions,
+)
 
 from ...core.arithmetic import ceil_div
 from ...core.device import Device
@@ -17,17 +27,15 @@ _ELEMENTWISE_TERMS = 48  # in one turn of a loop with no reduction
 _UNROLLED_PRODUCTS = {"cpu": 160, "gpu": 256}  # real ones, in one turn of a reduction's loop
 _GPU_LOAD_COST = 4  # A multiprocessor issues four FMAs for each load from local memory.
 _GPU_CACHE_LINE = 128
-_CHEAP = ("read", "literal", "number", "index", "conj", "neg", "real", "imag", "complex")
-_QUICK = ("add", "sub", "mul", "select", "convert", "lt", "le", "eq", "and", "or", "not", "abs", *REDUCTIONS)
 
 
 def _room(statement: Statement, device: Device, lanes: int) -> int:
     """The most indices in a tile."""
     sums = sum(term.scalar.size for term in statement.terms if term.name in REDUCTIONS)
     if not sums:
-        weight = sum(0 if term.name in _CHEAP else 1 if term.name in _QUICK else 24 for term in statement.terms)
-        return max(min(_ELEMENTWISE_TERMS // (weight + 4), 2 if device.has_few_registers else 8), 1)
-    if any(term.name not in _CHEAP + _QUICK + ("div", "sqrt") for term in statement.terms):
+        weight = work_outside_reductions(statement)
+        return max(min(_ELEMENTWISE_TERMS // (weight + 2), 2 if device.has_few_registers else 8), 1)
+    if any(term.name not in SIMPLE_TERMS for term in statement.terms):
         return 2  # An elementary function is long, and is emitted for each index.
     if device.kind == "cpu":
         unit = device.vector_unit
@@ -56,8 +64,7 @@ class _Costs:
         self._repeats = [1] * len(statement.terms)
         for index, term in reversed(list(enumerate(statement.terms))):
             for operand in term.operands:
-                extents = term.detail if isinstance(term.detail, tuple) and term.name in REDUCTIONS else ()
-                self._repeats[operand] = self._repeats[index] * math.prod(extents)
+                self._repeats[operand] = self._repeats[index] * max(steps_in(term), 1)
         self._axes = axes_of_terms(statement)
 
     def best_tile(self, split: tuple[int, ...]) -> tuple[float, tuple[int, ...]]:
@@ -66,7 +73,7 @@ class _Costs:
         weights = [self._load_cost(access, split) for access in statement.accesses]
         costs: Counter[frozenset[int]] = Counter({frozenset(range(len(steps))): weights[0]})
         for term, axes, repeats in zip(statement.terms, self._axes, self._repeats, strict=True):
-            weight = weights[term.detail] if term.name == "read" else term.name not in _CHEAP  # type: ignore[call-overload]
+            weight = weights[term.detail] if term.name == "read" else term.name not in FREE_TERMS  # type: ignore[call-overload]
             costs[axes] += weight * repeats
         costs[frozenset()] += 2  # for the loop itself
         longest = sorted(range(len(steps)), key=lambda axis: (-steps[axis], -axis))[:_TILED_AXES]
@@ -104,6 +111,6 @@ def tiled(statement: Statement, device: Device, lanes: int, team_size: int) -> S
         split = min(finer, key=lambda each: (costs.best_tile(each)[0], each), default=split)
     _, tile = costs.best_tile(split)
     parts = max(term.scalar.parts for term in statement.terms)
-    is_quick = all(term.name in _CHEAP + _QUICK for term in statement.terms) and not device.has_few_registers
+    is_quick = all(term.name in SIMPLE_TERMS for term in statement.terms) and not device.has_few_registers
     unroll = _UNROLLED_PRODUCTS.get(device.kind, 1) // (math.prod(tile) * parts**2) if is_quick else 1
     return statement._replace(split=split, tile=tile, unroll=max(min(unroll, 32), 1))

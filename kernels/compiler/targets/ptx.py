@@ -12,6 +12,7 @@ from ..linking import TargetLowering, link, optimise, target_machine
 from ..preludes import COPY_SIZES, PLAIN_COPIES, PTX_CONSTRAINTS, TO_BFLOAT16, UNROLLED_REPEATS, atomic_adds, keeping
 
 TRIPLE = "nvptx64-nvidia-cuda"
+_HIGH_SUM = re.compile(r"(?P<name>add|mad\.lo)\.s64\s+(?P<result>%\w+), (?P<operands>[^;]+), (?P<constant>-?\d{10,});")
 
 # The barrier is not `bar.sync`, which promises that a warp arrives together. With that, ptxas 13.0 may not rejoin the
 # lanes that leave a loop at different iterations, and the early ones then change registers that the warp shares.
@@ -121,6 +122,7 @@ def compile_kernel(spec: KernelSpec, architecture: str) -> bytes:
     prelude += _FROM_SM_80 if level >= 80 else PLAIN_COPIES + TO_BFLOAT16
     lowering = TargetLowering(TRIPLE, str(_machine.target_data), "ptx_kernel", prelude, atoms_of(architecture))
     text = _machine.emit_assembly(optimise(link(spec, "thin", lowering), _machine, spec.unrolls_spans))
+    text = _HIGH_SUM.sub(_in_halves, text)
     has_wgmma = "wgmma." in text
     version = "8.0" if has_wgmma else "7.8" if level >= 90 else "7.4" if level >= 80 else "7.0"
     header = f".version {version}\n.target {architecture}{'a' if has_wgmma else ''}\n"
@@ -129,6 +131,18 @@ def compile_kernel(spec: KernelSpec, architecture: str) -> bytes:
     text = re.sub(r"(\.entry [^{]*)\{", rf"\1{limit}\n{{", text, count=1)
     alignment = SWIZZLE_LINES * SWIZZLE_WIDTH if has_wgmma else 16
     return (_with_dynamic_local_memory(text, alignment) if spec.local_size else text).encode()
+
+
+def _in_halves(match: re.Match[str]) -> str:
+    """ptxas 13.0 can confuse two 64-bit sums whose constants lie in the high half. So that half is added by itself."""
+    result, operands, constant = match["result"], match["operands"], int(match["constant"])
+    if constant % (1 << 32) or abs(constant) >= 1 << 56:  # A larger one is the bits of a real number.
+        return match[0]
+    first = f"mul.lo.s64 {result}, {operands};" if match["name"] == "mad.lo" else f"mov.b64 {result}, {operands};"
+    return (
+        f"{{ .reg .b32 low, high; {first} mov.b64 {{low, high}}, {result}; "
+        f"add.s32 high, high, {constant >> 32}; mov.b64 {result}, {{low, high}}; }}"
+    )
 
 
 def _register_limit(spec: KernelSpec) -> str:
