@@ -41,6 +41,7 @@ CORE = re.compile(
     r"|test_accuracy.*(square|rectangular)_members\[cpu-complex64"
     r"|test_fragments.*read_only|test_compiler.*full_disk|test_copies.*(every_pair|truths)"
     r"|test_stiff_exponentials.*(a_batch|a_phase).*cpu-complex64|test_long_sums.*every_layout.*cpu-float32"
+    r"|fusion/test_(targets.*(amd|intel)|staleness|random.*(device\[(host|cpu)-[03]|as_a_gpu\[1)|elementwise.*integers)"
     r"|test_like_scipy.*(signature|results\[cpu-complex64)"  # only there is SciPy current
 )
 
@@ -49,6 +50,7 @@ CORE = re.compile(
 # gets these: each kernel and type, and all that depends on its queues or its memory. With `-m core` it gets the core.
 ON_SYCL = re.compile(
     r"tests/(arrays|runtime)/|test_limits|tests/interop/(?!.*test_(linalg|the_rest|members_of|the_other))|test_replay.*(no_operand|clean_call)"
+    r"|fusion/test_(random.*device|routines.*kalman.*float64|staleness|calls.*device|einsum.*(tensordot|eqai))"
     r"|test_streaming.*test_linalg.*inv|test_known_faults"
     r"|test_reference_method.*(every_alpha|few_columns.*float32)|test_plan.*streamed.*float64"
     r"|test_types.*(16_bit.*auto-bfloat16|type_and_values.*int8-float16)|test_dispatch.*test_atomics\[cpu-own"

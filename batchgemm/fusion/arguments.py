@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..arrays import LIBRARIES, host_array, is_lazy, read_arrays
-from ..core.dtypes import Array, DType, Shape
+from ..core.dtypes import Array, DType, Shape, scalar_type_of
 from ..tracing.numbers import NUMBERS
 from .trees import Structure, flattened, rebuilt
 
@@ -76,6 +76,7 @@ class SortedArguments:
                 name = f"the argument {name}" if name in _RESERVED else name
                 array = self.arrays[name] = value if type(value) in LIBRARIES else host_array(routine, name, value)
                 shape, dtype = array_type(routine, name, array)
+                scalar_type_of(routine, name, dtype)
                 self._kinds.append("arrays")
                 key.append((len(shape), shape[-2:], dtype))
             elif isinstance(value, NUMBERS) and not isinstance(value, bool):

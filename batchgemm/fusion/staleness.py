@@ -42,7 +42,7 @@ _REFLECTION = {
     "copy",
 }
 _IMMUTABLE = (
-    *(type(None), bool, int, float, complex, str, bytes, range, slice, type(...), enum.Enum),
+    *(type(None), bool, int, float, complex, str, bytes, range, slice, type(...), type(NotImplemented), enum.Enum),
     *(np.generic, np.dtype, np.ufunc, np.finfo),
 )
 _CLASS_PARTS = (types.MemberDescriptorType, types.GetSetDescriptorType, types.WrapperDescriptorType)
@@ -120,6 +120,7 @@ class Snapshot:
         operators = {
             name for name in attributes if name.startswith("__") and isinstance(attributes[name], types.FunctionType)
         }
+        operators -= {"__repr__", "__replace__"}  # Those of a data class reach far, and give no numbers.
         for name in self._names | operators | {name for name in attributes if takes_all and not name.startswith("__")}:
             self._watch(attributes, name)
         if takes_all:

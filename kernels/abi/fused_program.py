@@ -16,18 +16,9 @@ from .spec import KernelSpec
 MAX_WORDS = 92  # with the other parameters, they fill the 1,024 bytes that every SYCL device takes
 IN_WORKSPACE = -1
 REDUCTIONS = ("sum", "prod", "max", "min")
-FREE_TERMS = (
-    "read",
-    "literal",
-    "number",
-    "index",
-    "conj",
-    "neg",
-    "real",
-    "imag",
-    "complex",
-)  # They need no arithmetic.
-SIMPLE_TERMS = (  # and these one instruction
+# Terms that need no arithmetic, and those that need at most one instruction.
+FREE_TERMS = ("read", "literal", "number", "index", "conj", "neg", "real", "imag", "complex")
+SIMPLE_TERMS = (
     *(*FREE_TERMS, *REDUCTIONS, "add", "sub", "mul", "div", "sqrt", "abs", "floor", "rint", "convert", "copysign"),
     *("select", "maximum", "minimum", "lt", "le", "eq", "and", "or", "xor", "not"),
 )
@@ -111,6 +102,11 @@ class Move(NamedTuple):
     offset: int  # in the workspace
     workspace_strides: tuple[int, ...]
     is_dense: bool  # whether the elements of all members follow each other with no gap
+
+    @property
+    def size(self) -> int:
+        """The bytes of one member."""
+        return math.prod(self.shape) * self.scalar.size
 
 
 class FusedProgram(NamedTuple):

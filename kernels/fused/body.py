@@ -46,7 +46,7 @@ class _Body:
         self._prefetcher = Prefetcher(scope, program.loads + program.stores if scope.lanes > 1 and work else (), work)
 
     def emit(self) -> None:
-        scope, program = self._scope, self._program
+        program = self._program
         self._move(is_store=False)
         if program.table_word is not None:
             self._run_table(program.table_word)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 
 from llvmlite import ir
@@ -26,7 +25,7 @@ class Prefetcher:
         following = builder.add(scope.first, I64(scope.lanes))
         dense = [move for move in moves if move.is_dense]
         self._starts = [builder.ptrtoint(scope.member_at(move.word, following), I64) for move in dense]
-        self._sizes = [math.prod(move.shape) * move.scalar.size * scope.lanes for move in dense]
+        self._sizes = [move.size * scope.lanes for move in dense]
         self._work = max(work, 1)
         self._done = cgutils.alloca_once_value(builder, I64(0))
 

@@ -20,7 +20,7 @@ from ..gemm.step import GemmAddresses
 
 _A, _B, _OUT = range(3)
 _GOOD_SIDE = 32  # A product with shorter sides leaves much of a device idle.
-_LEAST_REUSE = 8  # of each element, below which a copy costs more than it gains
+_COPY_COST = 32  # of an element, in the multiplications of a good product
 _SMALL_WORK = 1 << 18  # multiplications, for which a further launch does not pay
 _MAX_SUMMED_AXES = 3  # beside K
 
@@ -56,7 +56,7 @@ def _merged(axes: Sequence[_Axis], array: int) -> list[_Axis]:
 def _roles(views: Sequence[View]) -> _Roles:
     rank, roles = len(views[_OUT].layout.shape), _Roles([], [], [], [])
     for position, extent in enumerate(views[_A].layout.shape):
-        axis = _Axis(extent, tuple((*view.layout.strides, *[0] * position)[position] for view in views))
+        axis = _Axis(extent, tuple((*view.layout.strides, *[0] * (position + 1))[position] for view in views))
         in_a, in_b, _ = axis.strides
         if extent > 1:
             kind = (
@@ -130,7 +130,7 @@ def _rearranged(program: Program, views: list[View]) -> list[View]:
         trial = list(views)
         for array in copied:
             trial[array], extents[array] = _in_product_order(trial, array, f"temporary rearranged {array}")
-        cost = work * _shortfall(_roles(trial), trial) + 4 * _LEAST_REUSE * sum(sizes[array] for array in copied)
+        cost = work * _shortfall(_roles(trial), trial) + _COPY_COST * sum(sizes[array] for array in copied)
         if cost < best_cost:
             best, best_cost = trial, cost
     for array, (old, new) in enumerate(zip(views, best, strict=True)):

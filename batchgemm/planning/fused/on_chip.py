@@ -171,10 +171,11 @@ def _team_size(size: int, device: Device) -> int:
     return min(1 << math.ceil(math.log2(wanted)), device.max_group_size, _MAX_TEAM_SIZE)
 
 
-def _move(word: int, stack: Stack, view: View, offset: int, batch_stride: int) -> Move:
+def _move(word: int, stack: Stack, view: View, offset: int, batch_stride: int | None) -> Move:
+    """A lone member has no batch stride, and shares the kernel of a dense batch."""
     member = stack.member.layout
     shape, (strides, inner) = fewest_axes(member.shape, [member.strides, view.layout.strides], merges=True)
-    is_dense = strides == row_major_strides(shape, member.dtype.itemsize) and batch_stride == member.nbytes
+    is_dense = strides == row_major_strides(shape, member.dtype.itemsize) and batch_stride in (member.nbytes, None)
     return Move(word, SCALAR_TYPES[member.dtype.name], shape, strides, offset, inner, is_dense)
 
 
@@ -225,10 +226,11 @@ def on_chip(program: Program, phase: Phase) -> FusedKernel:
     operand_words = [[words.operand(stack.members) for stack, _ in each] for each in moved]
     if not words.fit:
         raise DoesNotFitError("it has more operands and numbers than one kernel takes")
-    _, strides = merged_batch(phase.batch, words)
+    (count, *_), merged = merged_batch(phase.batch, words)
+    strides = {word: along[0] if count > 1 else None for word, along in merged.items()}
     loads, stores = (
         tuple(
-            _move(word, stack, view, layout.offset(view.address), strides[word][0])
+            _move(word, stack, view, layout.offset(view.address), strides[word])
             for word, (stack, view) in zip(own_words, each, strict=True)
         )
         for own_words, each in zip(operand_words, moved, strict=True)
@@ -247,6 +249,5 @@ def on_chip(program: Program, phase: Phase) -> FusedKernel:
         words,
         [f"{phase.title}, fused: {method}, with {size} bytes for each member in {place}"],
         cycles / lanes + sum(math.prod(move.shape) for move in loads + stores),
-        fixed_strides=tuple({move.word: strides[move.word][0] for move in loads + stores if move.is_dense}.items()),
         raises_status=layout.codes is not None,
     )

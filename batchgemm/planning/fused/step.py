@@ -32,7 +32,6 @@ class FusedKernel(NamedTuple):
     description: Sequence[str]
     cycles: float  # for each unit of work, on a CPU
     units: int = 1  # of work in a member
-    fixed_strides: tuple[tuple[int, int], ...] = ()  # the batch strides that are compiled in, by their operands' words
     raises_status: bool = False
 
 
@@ -48,9 +47,8 @@ def _spec(kernel: FusedKernel, is_played: bool) -> KernelSpec:
     values = param_values((LaunchParams(), team, WorkspaceViews(size=size * lanes)))
     named = zip(param_names(FusedParams), values, strict=False)
     fixed = [(name, value) for name, value in named if not name.startswith("call.")]
-    fixed += [(f"words.word{word + 1}", stride) for word, stride in kernel.fixed_strides]
-    if memory_space == "local":
-        fixed.append(("call.units_per_group", 1))
+    moves = program.loads + program.stores if isinstance(program, FusedProgram) else ()
+    fixed += {f"words.word{move.word + 1}": move.size for move in moves if move.is_dense}.items()
     group_size = team.size * team.teams
     stages = [form for form in getattr(program, "forms", ()) if isinstance(form, Stage)]
     frame = frame_spec(lanes, memory_space)

@@ -173,7 +173,8 @@ def compile_kernel(spec: KernelSpec, target: str) -> bytes:
         lowering = _with_played_sub_groups(lowering, spec.sub_group_size)
         spec = replace(spec, sub_group_size=0)
     module = optimise(link(spec, toolchain.FRONT_END, lowering), toolchain.machine_for_passes, spec.unrolls_spans)
-    text = without_odd_integers(str(module))
+    # Inlining can leave a save of the stack round slots that are gone, which SPIR-V has no instruction for.
+    text = re.sub(r"^.*@llvm\.stack(save|restore).*\n", "", without_odd_integers(str(module)), flags=re.MULTILINE)
     module = llvm.parse_assembly(_without_negations(text) if for_cpu and has_groups else text)
     binary = toolchain.translate(module, for_one_item=not has_groups)
     if has_groups and any(atom.is_cooperative for atom in atoms):
