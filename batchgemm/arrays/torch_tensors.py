@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from batchgemm_kernels.abi.scalars import CACHE_LINE
 
 from ..core.arithmetic import ceil_div
 from ..core.dtypes import Array, DType, HostArray, Shape
-from ..core.layout import TensorLayout, alignment
+from ..core.layout import TensorLayout, alignment, row_major_strides
 from ..runtime import cuda, hip, hip_runtime
 from ..runtime.context import Context, Stream
 from .dlpack import exported
@@ -22,6 +22,12 @@ from .library import NO_MEMORY, ArrayLibrary, NeedsConvertingError, Operand, Unr
 
 # The public call builds a Stream object, which takes as long as the rest of our call.
 _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream)
+# PyTorch's compiler allocates with this, in a third of the time of the public calls.
+_empty_on_current_gpu = getattr(
+    getattr(getattr(torch._C, "_dynamo", None), "guards", None), "_empty_strided_cuda", None
+)
+_steps_of = lru_cache(1024)(row_major_strides)
+_Tensor = torch.Tensor
 _BEYOND_ANY_OFFSET = 1 << 40  # a tensor without memory gives its offset as its address
 
 
@@ -92,12 +98,13 @@ class TorchTensors(ArrayLibrary):
     def identify(
         self, arrays: Sequence[Array], key: list[Hashable], present: list[Array], addresses: list[int]
     ) -> bool:
+        has_duals = forward_ad._current_level >= 0
         try:
             for array in arrays:
                 if array is None:
                     key.append(None)
                     continue
-                if type(array) is not torch.Tensor or _is_in_autograd(array):
+                if type(array) is not _Tensor or ((array.requires_grad or has_duals) and _is_in_autograd(array)):
                     return False
                 if (address := array.data_ptr()) < _BEYOND_ANY_OFFSET:
                     _address_of(array)
@@ -120,8 +127,11 @@ class TorchTensors(ArrayLibrary):
 
     def empty(self, context: Context, shape: Shape, dtype: DType, peers: Sequence[Array]) -> tuple[Array, int]:
         like, wanted = peers[0], _torch_type(dtype)
-        try:  # a keyword costs half a microsecond
-            array = like.new_empty(shape) if wanted is like.dtype else like.new_empty(shape, dtype=wanted)
+        try:
+            if _empty_on_current_gpu and like.is_cuda and like.get_device() == torch._C._cuda_getDevice():
+                array = _empty_on_current_gpu(shape, _steps_of(shape, 1), wanted)
+            else:  # A keyword costs half a microsecond.
+                array = like.new_empty(shape) if wanted is like.dtype else like.new_empty(shape, dtype=wanted)
         except torch.cuda.OutOfMemoryError:
             raise MemoryError from None
         return array, array.data_ptr()

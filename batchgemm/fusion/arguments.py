@@ -46,7 +46,7 @@ def holds_arrays(value: Any) -> bool:
 def array_type(routine: str, name: str, array: Array) -> tuple[Shape, DType]:
     if is_lazy(array) or isinstance(array, np.ndarray):
         return array.shape, array.dtype.newbyteorder("=")
-    layout = read_arrays(routine, {name: array})[name].layout
+    layout = read_arrays(routine, {name: array}, [name])[name].layout
     return layout.shape, layout.dtype
 
 
@@ -92,8 +92,8 @@ class SortedArguments:
 
     @property
     def is_flat(self) -> bool:
-        """Whether the call has only arrays and numbers, by position."""
-        return not (self._keywords or self.others or any(self._structures))
+        """Whether no argument is a container of others."""
+        return not any(self._structures)
 
     def positions(self, kind: str) -> list[int]:
         return [position for position, own in enumerate(self._kinds) if own == kind]

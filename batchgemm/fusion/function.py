@@ -27,12 +27,13 @@ _OWN_KEYWORDS = ("out", "device", "return_info")
 
 
 class _Recent(NamedTuple):
-    """The last call that had only arrays and numbers, by position."""
+    """The last call that had no containers among its arguments."""
 
-    types: tuple[type, ...]
+    pattern: tuple[object, ...]  # the names of its keywords, and the type of each argument
     trace: FunctionTrace
     arrays: list[int]  # their positions
     numbers: list[int]
+    others: list[tuple[int, object]]
 
 
 class Fused:
@@ -65,14 +66,18 @@ class Fused:
         """The result of a call like the last, or else None. Only a trace's own shapes have ever been bound with it."""
         return_info, out = False, None
         if keywords:
-            if "device" in keywords or not keywords.keys() <= set(self._own_keywords):
+            keywords, own = self._split(keywords)
+            if own.get("device") is not None:
                 return None
-            return_info, out = bool(keywords.get("return_info")), keywords.get("out")
-        recent = self._recent.get(return_info)
-        if recent is None or tuple(map(type, arguments)) != recent.types or not recent.trace.snapshot.holds():
+            return_info, out, arguments = bool(own.get("return_info")), own.get("out"), (*arguments, *keywords.values())
+        if (recent := self._recent.get(return_info)) is None:
             return None
-        _, trace, arrays, numbers = recent
-        given = [arguments[position] for position in arrays] if numbers else arguments
+        pattern, trace, arrays, numbers, others = recent
+        if (*keywords, *map(type, arguments)) != pattern or not trace.snapshot.holds():
+            return None
+        if others and any(arguments[position] is not value for position, value in others):
+            return None
+        given = arguments if len(arrays) == len(arguments) else [arguments[position] for position in arrays]
         try:
             scalars = trace.scalars(given, [arguments[position] for position in numbers])
         except (ArithmeticError, ValueError, IndexError):  # These numbers or shapes may take another way.
@@ -81,10 +86,14 @@ class Fused:
             return None
         return trace.delivered(result, scalars)
 
+    def _split(self, keywords: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+        """The function's keywords, and ours."""
+        keywords = dict(keywords)
+        return keywords, {name: keywords.pop(name) for name in self._own_keywords if name in keywords}
+
     def described(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> tuple[Call, FunctionTrace]:
         """It traces the function, unless a trace holds for these arguments."""
-        keywords = dict(keywords)
-        own = {name: keywords.pop(name, None) for name in self._own_keywords}
+        keywords, own = self._split(keywords)
         name, return_info = self.__name__, bool(own.get("return_info"))
         given = SortedArguments(name, self._parameters, arguments, keywords)
         if not given.arrays:
@@ -101,13 +110,11 @@ class Fused:
             if len(self._traces) >= _MAX_KEYS:
                 self._traces.clear()
             self._traces[key] = [] if trace.snapshot.unwatched else [trace, *traces][:_MAX_TRACES]
-        if (
-            given.is_flat
-            and not trace.snapshot.unwatched
-            and all(type(arguments[at]) in LIBRARIES for at in given.positions("arrays"))
-        ):
-            types = tuple(map(type, arguments))
-            self._recent[return_info] = _Recent(types, trace, given.positions("arrays"), given.positions("numbers"))
+        values = *arguments, *keywords.values()
+        if given.is_flat and all(type(values[position]) in LIBRARIES for position in given.positions("arrays")):
+            others = list(zip(given.positions("others"), given.others, strict=True))
+            positions = given.positions("arrays"), given.positions("numbers")
+            self._recent[return_info] = _Recent((*keywords, *map(type, values)), trace, *positions, others)
         return trace.call(arrays, scalars, own.get("out"), own.get("device")), trace
 
     def _inline(self, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:

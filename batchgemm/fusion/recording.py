@@ -8,9 +8,9 @@ from functools import cache
 from typing import Any
 
 from ..core.arguments import Arguments, broadcast_batch
-from ..core.dtypes import Shape
+from ..core.dtypes import DType, Shape
 from ..core.program import Program
-from ..core.signature import Checks, Input, Operands, Result, Routine, Signature
+from ..core.signature import Checks, Input, Operands, Operation, Result, Routine, Signature
 from ..planning.fused.graph import Graph, needed
 from ..planning.fused.phases import plan_graph
 from ..tracing.arrays import Traced
@@ -56,6 +56,7 @@ class Recording:
 
     graph: Graph
     members: tuple[Shape, ...]  # the shape of each argument's
+    types: tuple[tuple[int, DType], ...]  # and its number of axes and its type, on which a function may branch
     results: tuple[tuple[int, tuple[int, ...]], ...]  # each one's node, and the arguments whose batch axes it has
     codes: int | None  # the node of `info`
     checks: Checks | None
@@ -65,13 +66,33 @@ class Recording:
 
 
 def recording_of(
-    trace: Trace, members: Sequence[Shape], results: Sequence[Traced], codes: Traced | None, checks: Checks | None
+    trace: Trace,
+    types: Sequence[tuple[Shape, DType]],
+    results: Sequence[Traced],
+    codes: Traced | None,
+    checks: Checks | None,
 ) -> Recording:
     graph, roots = graph_of(trace, [value.node for value in (*results, codes) if value is not None])
     sources = [tuple(sorted(value.sources)) for value in results]
     return Recording(
-        graph, tuple(members), tuple(zip(roots, sources, strict=False)), None if codes is None else roots[-1], checks
+        graph,
+        tuple(shape[len(trace.batches[position]) :] for position, (shape, _) in enumerate(types)),
+        tuple((len(shape), dtype) for shape, dtype in types),
+        tuple(zip(roots, sources, strict=False)),
+        None if codes is None else roots[-1],
+        checks,
     )
+
+
+def _numbered(operations: Sequence[Operation]) -> list[str]:
+    """For a plan: the numbers by which codes name the routines. Those of a loop share a line."""
+    positions: dict[str, list[str]] = {}
+    for position, operation in enumerate(operations):
+        positions.setdefault(operation.name, []).append(str(position))
+    return [
+        f"routine {', '.join(own if len(own) < 5 else [*own[:3], '...', own[-1]])}: {name}"
+        for name, own in positions.items()
+    ]
 
 
 def fused_signature(given: Arguments, recording: Recording) -> Signature:
@@ -93,8 +114,7 @@ def fused_signature(given: Arguments, recording: Recording) -> Signature:
         plan_graph(
             program, graph, batch, [views[name] for name in names], roots, codes, is_in_place=operands.is_in_place
         )
-        operations = recording.checks.operations if recording.checks else ()
-        program.notes += [f"routine {position}: {each.name}" for position, each in enumerate(operations)]
+        program.notes += _numbered(recording.checks.operations if recording.checks else ())
 
     sizes = [
         f"{name} {' x '.join(map(str, member)) or 1}" for name, member in zip(names, recording.members, strict=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .. import linalg
 from ..blas.product import Product
 from ..call.binding import Binding
 from ..core.arguments import Arguments
@@ -29,6 +30,7 @@ from .failures import Failures, invalidated
 from .lines import current_line
 
 _SCALARS = ("alpha", "beta")
+_DEFINITE = ("pos", "positive definite")
 
 
 class RoutineTracer:
@@ -66,6 +68,9 @@ class RoutineTracer:
             return self._written(call, [matmul(*inputs.values())])[0]
         if name in ("gemm", "gemv") and call.routine.signature.__module__.startswith("batchgemm.blas."):
             return self._written(call, [self._product(call, binding, inputs, *scalars)])[0]
+        if routine is linalg.solve and _shares_factor(call, inputs["a"], inputs["b"]):
+            a, b = (value.astype(binding.signature.results[0].dtype) for value in inputs.values())
+            return self._written(call, [self._solve_with_shared_factor(call, a, b, estimates_condition)])[0]
         return self._routine(call, binding, inputs, scalars, estimates_condition and not self._failures.return_info)
 
     def _binding(self, call: Call, inputs: Mapping[str, Traced]) -> Binding:
@@ -127,6 +132,23 @@ class RoutineTracer:
             total = total + values["bias"]
         return applied(fused.activation, total).astype(binding.signature.results[0].dtype)
 
+    def _solve_with_shared_factor(self, call: Call, a: Any, b: Traced, estimates_condition: bool) -> Any:
+        """The matrix is checked and factored once, and each member only substitutes."""
+        structure, lower, transposed, _, check_finite, _ = call.options
+        a, lower = (a.mT, not lower) if transposed else (a, lower)
+        checks = {"check_finite": check_finite}
+        self(
+            linalg.solve,
+            [a, np.zeros_like(a[0])],
+            {"assume_a": structure, "lower": lower, **checks},
+            estimates_condition,
+        )
+        if structure in _DEFINITE:
+            factor, _ = linalg.cho_factor(a, bool(lower), check_finite=False, return_info=True)
+            return self(linalg.cho_solve, [factor, b], checks)
+        factors, _ = linalg.lu_factor(a, return_info=True)
+        return self(linalg.lu_solve, [factors, b], checks)
+
     def _option(self, option: Hashable, scalars: Sequence[Any]) -> Hashable:
         """alpha and beta take their places among the numbers of the fused function."""
         if not (isinstance(option, tuple) and option and isinstance(option[0], RuntimeScalar)):
@@ -180,6 +202,12 @@ class RoutineTracer:
             factor = (delivered[0] if checks and checks.return_info else delivered)[0], call.options[0]
             return (factor, delivered[1]) if checks and checks.return_info else factor
         return delivered
+
+
+def _shares_factor(call: Call, a: Traced, b: Traced) -> bool:
+    structure, *_, return_info = call.options
+    is_shared = not a.sources and bool(b.sources) and len(a.core) == 2 and a.core[0] > 1 and 0 not in b.core
+    return is_shared and structure in (None, "gen", "general", *_DEFINITE) and not return_info
 
 
 def _with_op(value: Any, op: str) -> Any:

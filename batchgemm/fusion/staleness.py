@@ -9,11 +9,12 @@ import builtins
 import dis
 import enum
 import functools
+import itertools
 import operator
 import sys
 import types
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -60,15 +61,29 @@ def _is_pure(module: str | None) -> bool:
     return first in _PURE_MODULES and _IMPURE_NAMES.isdisjoint(rest)
 
 
+class _Names(NamedTuple):
+    globals: set[str]
+    imports: set[str]
+    of_modules: set[str]  # attributes of something that is not a local variable, as `self` is
+    all: set[str]
+
+
 @functools.lru_cache(1024)
-def _names_in(code: types.CodeType) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
-    """The globals that it reads, the modules that it imports, and all its names."""
-    instructions = [each for inner in codes_in(code) for each in dis.get_instructions(inner)]
-    read, imported = (
-        frozenset(each.argval for each in instructions if each.opname in kinds)
-        for kinds in (("LOAD_GLOBAL", "LOAD_NAME"), ("IMPORT_NAME",))
-    )
-    return read, imported, frozenset(name for inner in codes_in(code) for name in inner.co_names)
+def _names_in(code: types.CodeType) -> _Names:
+    names = _Names(set(), set(), set(), set())
+    for inner in codes_in(code):
+        names.all.update(inner.co_names)
+        for before, each in itertools.pairwise([None, *dis.get_instructions(inner)]):
+            assert each is not None
+            if each.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+                names.globals.add(each.argval)
+            elif each.opname == "IMPORT_NAME":
+                names.imports.add(each.argval)
+            elif (
+                each.opcode in dis.hasname and before and ("LOAD_FAST" not in before.opname or each.argval == "random")
+            ):
+                names.of_modules.add(each.argval)
+    return names
 
 
 def _contents(cell: types.CellType) -> object:
@@ -161,8 +176,8 @@ class Snapshot:
             raise _UnwatchableError(f"it uses {min(impure)}")
 
     def _visit_function(self, function: types.FunctionType) -> None:
-        read, imported, names = _names_in(function.__code__)
-        self._check_names(names)
+        read, imported, of_modules, names = _names_in(function.__code__)
+        self._check_names(names if imported else of_modules)
         self._names |= names
         for name in read:
             self._watch(function.__globals__, name)

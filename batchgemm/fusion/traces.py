@@ -68,7 +68,7 @@ def device_without_float64(routine: str, given: SortedArguments) -> Device | Non
     """That of the arrays, if it lacks float64, since a routine's types may follow that."""
     for name, array in given.arrays.items():
         if not (isinstance(array, np.ndarray) or is_lazy(array)):
-            device = read_arrays(routine, {name: array})[name].context.device
+            device = read_arrays(routine, {name: array}, [name])[name].context.device
             return None if device.has_float64 else device
     return None
 
@@ -98,9 +98,8 @@ class FunctionTrace:
             raise TypeError(f"fuse: {name} cannot be traced{line_of(error)}: {reason}.") from error
         finally:
             del tracers[get_ident()]
-        shapes = [array_type(name, "", array)[0] for array in trace.arrays]
-        members = [shape[len(trace.batches[position]) :] for position, shape in enumerate(shapes)]
-        self.recording = recording_of(trace, members, results, codes, checks)
+        types = [array_type(name, "", array) for array in trace.arrays]
+        self.recording = recording_of(trace, types, results, codes, checks)
         self.captured = tuple(trace.arrays[len(given.arrays) :])
         names = (*given.arrays, *(f"array {position} of its closure" for position in range(len(self.captured))))
         self.routine = traced_routine(name, names, fused_signature)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from batchgemm_kernels.abi.scalars import CACHE_LINE, GRANULE
+from batchgemm_kernels.abi.lapack_params import ResidentParams
+from batchgemm_kernels.abi.scalars import CACHE_LINE, GRANULE, SCALAR_TYPES
 from batchgemm_kernels.abi.spec import KernelSpec
 
 from .. import linalg
@@ -20,6 +21,8 @@ from ..core.call import Call
 from ..core.device import HOST_ID, Device
 from ..core.dtypes import dtype_named
 from ..core.layout import TensorLayout, dense_layout
+from ..planning.fused.step import frame_spec
+from ..planning.lapack.kernels import SOLVE
 
 Sizes = tuple[int, int, int]
 BLAS_TYPES = ("float64", "float32", "complex128", "complex64")  # the most used first
@@ -100,3 +103,15 @@ def needed_kernels(device: Device, dtypes: Sequence[str], shapes: Sequence[Sizes
     for spec in dict.fromkeys(specs):
         families.setdefault((spec.source, spec.template_args), []).append(spec)
     return list(families.values())
+
+
+def fused_parts(device: Device, dtypes: Sequence[str]) -> list[KernelSpec]:
+    """The lowerings that most fused kernels need, on this CPU and on any GPU: their frames, and the `solve` stage."""
+    specs = [frame_spec(1, "local"), frame_spec(1, "global")]
+    for scalar in map(SCALAR_TYPES.__getitem__, dtypes):
+        lanes = device.vector_unit.vector_size // scalar.real.size
+        specs.append(frame_spec(lanes, "pool"))
+        specs += [
+            KernelSpec(f".lapack.{SOLVE.source}", (scalar, own, "resident"), ResidentParams) for own in (lanes, 1)
+        ]
+    return specs

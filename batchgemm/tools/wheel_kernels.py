@@ -8,16 +8,22 @@ from contextlib import suppress
 from batchgemm_kernels.compiler import cache
 from batchgemm_kernels.compiler.client import compile_ahead
 from batchgemm_kernels.compiler.lowered import entry_of
+from batchgemm_kernels.compiler.process import LOWERING
 
 from ..runtime import host
-from .precompile import BLAS_TYPES, needed_kernels
+from .precompile import BLAS_TYPES, fused_parts, needed_kernels
 
-_TIME_LIMIT = 140  # seconds, after which a slow machine leaves the rest to their first calls
+_TIME_LIMIT = 150  # seconds, after which a slow machine leaves the rest to their first calls
 
 
 def main() -> None:
     device, deadline = host.context().device, time.monotonic() + _TIME_LIMIT
     families = [[(spec, device.target) for spec in family] for family in needed_kernels(device, BLAS_TYPES)]
+    # Real types come before the time runs out.
+    real, complex_ = (
+        [[(spec, LOWERING)] for spec in fused_parts(device, types)] for types in (BLAS_TYPES[:2], BLAS_TYPES[2:])
+    )
+    families = real + families + complex_
 
     def check_time() -> None:
         if time.monotonic() > deadline:
@@ -28,7 +34,7 @@ def main() -> None:
     for family in families:
         # With its lowering, a specialised kernel is compiled without Numba.
         for spec, target in *family, entry_of(family[0][0], "thin"):
-            if (binary := cache.find(spec, target)) is not None:
+            if binary := cache.find(spec, target):
                 cache.build_in(spec, target, binary)
 
 

@@ -36,3 +36,8 @@ def packed_lowering(spec: KernelSpec, target: str, front_end: str) -> bytes:
         with suppress(OSError):
             cache.put(cache.key(spec, target), packed)
     return packed
+
+
+def compile_kernel(spec: KernelSpec, target: str) -> bytes:
+    lowered(spec, "thin")
+    return b""

@@ -16,6 +16,7 @@ from ..abi.spec import KernelSpec
 from . import cache
 
 TIME_LIMIT = 300.0  # seconds for one kernel, start-up included; a few are usual
+LOWERING = "lowering"  # a target that only stores plain Numba's output
 KERNELS_PER_PROCESS = 500  # Numba never frees what it has compiled
 
 

@@ -17,11 +17,17 @@ from multiprocessing.connection import Connection
 
 from ..abi.spec import KernelSpec
 from . import cache
-from .process import TIME_LIMIT
+from .process import LOWERING, TIME_LIMIT
 from .tools import MissingToolError
 
 # By the start of a target's name.
-_MODULES = {"sm_": "targets.ptx", "gfx": "targets.amdgpu", "host": "targets.host", "stores": "stores"}
+_MODULES = {
+    "sm_": "targets.ptx",
+    "gfx": "targets.amdgpu",
+    "host": "targets.host",
+    "stores": "stores",
+    LOWERING: "lowered",
+}
 
 
 def compile_kernel(spec: KernelSpec, target: str) -> bytes:

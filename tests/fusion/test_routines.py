@@ -132,8 +132,11 @@ def test_a_kalman_step_is_one_kernel(xp, n, m, dtype):
 
 def test_work_on_shared_operands_is_done_once(xp):
     def function(a, shared):
-        return linalg.solve(shared @ shared.mT, a) + np.exp(shared[:, :1])
+        general = linalg.solve(shared + np.tril(shared), a, transposed=True)
+        return general + linalg.solve(np.triu(shared), a, assume_a="pos", transposed=True) * np.exp(shared[:, :1] / 9)
 
-    arguments = normal(9, 4, 2), definite(4, 4)
+    arguments = normal(9, 4, 2), definite(4, 4, dtype="D" if IS_LARGE else "d")
     assert_fuses(function, *arguments, xp=xp, kernels=2, roundings=4000)
+    with pytest.raises(linalg.LinAlgError, match=r"solve at .* singular"):
+        bg.fuse(function)(xp.array(arguments[0]), xp.array(0 * arguments[1]))
     assert "the work that all members share" in str(bg.plan(bg.fuse(function), *map(xp.array, arguments)))

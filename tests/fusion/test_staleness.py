@@ -162,3 +162,10 @@ def test_a_count_of_turns_and_a_flag_choose_the_trace():
 
     fused = bg.fuse(function)
     assert_close([fused(A, 1), fused(A, 2), fused(A, 1, negates=True), fused(A, 1)], [A * 3, A * 9, A * -3, A * 3])
+
+
+def test_functions_of_one_name_share_no_trace_that_suits_only_one():
+    by_position, from_the_end = bg.fuse(lambda a: a.sum(2)), bg.fuse(lambda a: a.sum(-1))
+    deeper = normal(3, 5, 2, 2)
+    for function, a in (by_position, A), (from_the_end, deeper), (by_position, deeper):
+        assert_close(function(a), function.__wrapped__(a))

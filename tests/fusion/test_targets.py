@@ -8,9 +8,11 @@ import pytest
 import batchgemm as bg
 from batchgemm.core.layout import dense_layout
 from batchgemm.planning.offline import offline_device
-from batchgemm.tools.precompile import specs_of
+from batchgemm.tools.precompile import fused_parts, specs_of
+from batchgemm_kernels.abi.fused_program import Stage, stage_spec
 from batchgemm_kernels.compiler.client import compiler
 from batchgemm_kernels.compiler.listings import listing
+from batchgemm_kernels.compiler.lowered import entry_of
 from tests.fusion.checks import kalman, kalman_arguments
 from tests.fusion.programs import random_arguments, random_program
 from tests.kernels.compiler.outside_tools import needs_iga64, needs_ocloc, needs_ptxas, needs_spirv_val
@@ -31,6 +33,14 @@ def sample(target):
     for seed in range(20 if IS_LARGE else 2):
         specs += kernels_of(target, random_program(seed, 6), random_arguments(seed, "fF"))
     return specs + kernels_of(target, lambda a: np.exp(a) % 2 + a.max(-1)[..., None], [np.ones((9, 400, 400), "f")])
+
+
+@pytest.mark.parametrize("target", ["AVX2", "sm_80"])
+def test_a_wheel_has_all_the_lowerings_of_a_kalman_step(target):
+    (spec,) = kernels_of(target, kalman, kalman_arguments(64))
+    stages = [stage_spec(form) for form in spec.program.forms if isinstance(form, Stage)]
+    built_in = {entry_of(each, "thin") for each in fused_parts(offline_device("AVX2"), ["float64"])}
+    assert {entry_of(each, "thin") for each in (spec, *stages)} <= built_in
 
 
 @needs_ptxas

@@ -18,7 +18,7 @@ from batchgemm_kernels.abi.fused_program import (
     work_of,
 )
 from batchgemm_kernels.abi.lapack_params import Team
-from batchgemm_kernels.abi.scalars import SCALAR_TYPES
+from batchgemm_kernels.abi.scalars import CACHE_LINE, SCALAR_TYPES
 from batchgemm_kernels.abi.workspace_pool import WORKSPACE_SIZE
 
 from ...core.arithmetic import ceil_div
@@ -54,7 +54,7 @@ class DoesNotFitError(Exception):
 def _limit(device: Device, lanes: int, phase: Phase) -> int:
     """The most bytes of one member's workspace."""
     if device.kind == "cpu":
-        limit = min(WORKSPACE_SIZE, max(device.core_cache_size, 256 << 10)) // lanes
+        limit = min(WORKSPACE_SIZE, max(device.core_cache_size, 256 << 10)) // lanes - CACHE_LINE  # It is rounded up.
     else:
         limit = device.local_memory_size // 2
     return limit if phase.batch else min(limit, _MAX_SHARED_SIZE)

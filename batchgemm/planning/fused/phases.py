@@ -22,6 +22,7 @@ from .phase import Phase, Stack
 from .schedule import free_nodes
 from .step import add_launches
 
+_LARGE_FACTOR = 512  # elements
 _COMPILED_IN = (0, 1, -1, 2, 0.5, math.inf, -math.inf)
 
 
@@ -63,6 +64,12 @@ def _is_plain(stack: Stack) -> bool:
     return is_steady and stack.view.layout.is_aligned and not stack.view.layout.is_lazy
 
 
+def _shares_a_factor(given: Mapping[int, Stack]) -> bool:
+    """Whether a lone product is one large matrix product, with the batch in its rows, which has its own kernels."""
+    shared = [stack.view.layout for stack in given.values() if stack.is_shared]
+    return len(given) == 2 and len(shared) == 1 and math.prod(shared[0].shape) >= _LARGE_FACTOR
+
+
 class _Planner:
     def __init__(self, program: Program, graph: Graph, may_fuse: bool, is_in_place: bool) -> None:
         self._program = program
@@ -87,10 +94,9 @@ class _Planner:
             return
         used = needed(self._nodes, [root for root, _ in roots], known)
         given = {index: known[index] for index in used if index in known}
-        # Products and copies take any strides.
-        only_products = not self._may_fuse and all(
-            index in given or self._nodes[index].name in ("view", "product", "convert") for index in used
-        )
+        steps = [self._nodes[index].name for index in used if index not in given and self._nodes[index].name != "view"]
+        may_fuse = self._may_fuse and not (steps == ["product"] and _shares_a_factor(given))
+        only_products = not may_fuse and set(steps) <= {"product", "convert"}  # Those kernels take any strides.
         for index, stack in given.items():
             if not (only_products or _is_plain(stack)):
                 given[index] = self.temporary(stack)
@@ -99,16 +105,19 @@ class _Planner:
             (root, stack if only_products or _is_plain(stack) else self.temporary(stack)) for root, stack in roots
         ]
         phase = Phase(self._nodes, batch, given, places, codes, title)
-        try:
-            if not self._may_fuse:
-                raise DoesNotFitError("")
-            add_launches(program, on_chip(program, phase), batch)
-        except DoesNotFitError as reason:
-            program.notes += [f"{title} runs call by call: {reason}"] if str(reason) else []
+        if not (may_fuse and self._add_kernel(phase)):
             self._add_steps(phase)
         for (_, stack), (_, place) in zip(roots, places, strict=True):
             if place is not stack:
                 add_copy(program, stack.view, place.view)
+
+    def _add_kernel(self, phase: Phase) -> bool:
+        try:
+            add_launches(self._program, on_chip(self._program, phase), phase.batch)
+        except DoesNotFitError as reason:
+            self._program.notes.append(f"{phase.title} runs call by call: {reason}")
+            return False
+        return True
 
     def _add_steps(self, phase: Phase) -> None:
         """A result in the place of an argument could overwrite what a later step reads."""

@@ -154,3 +154,13 @@ def test_the_compile_command_without_ptxas(capsys, monkeypatch):
     with pytest.raises(SystemExit):
         cli.main(["compile", "--target", "sm_90", "--dtype", "float64", "--shape", "64,0"])
     assert "expected M,N,K" in capsys.readouterr().err
+
+
+def test_a_sum_whose_constant_lies_in_the_high_half_is_rewritten():
+    """ptxas 13.0 gave a fused kernel a misaligned address with the first."""
+    from batchgemm_kernels.compiler.targets import ptx
+
+    text = "mad.lo.s64 %rd1, %rd2, 4879082848256, 1443109011456; add.s64 %rd3, %rd1, -8589934592;"
+    assert re.findall(r"add\.s32 high, high, (\S+);", ptx._HIGH_SUM.sub(ptx._in_halves, text)) == ["336", "-2"]
+    kept = "add.s64 %rd1, %rd2, 9214364837600034816; add.s64 %rd1, %rd2, 4294967297;"
+    assert ptx._HIGH_SUM.sub(ptx._in_halves, kept) == kept
