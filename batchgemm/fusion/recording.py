@@ -89,10 +89,8 @@ def _numbered(operations: Sequence[Operation]) -> list[str]:
     positions: dict[str, list[str]] = {}
     for position, operation in enumerate(operations):
         positions.setdefault(operation.name, []).append(str(position))
-    return [
-        f"routine {', '.join(own if len(own) < 5 else [*own[:3], '...', own[-1]])}: {name}"
-        for name, own in positions.items()
-    ]
+    shortened = {name: own if len(own) < 5 else [*own[:3], "...", own[-1]] for name, own in positions.items()}
+    return [f"routine {', '.join(own)}: {name}" for name, own in shortened.items()]
 
 
 def fused_signature(given: Arguments, recording: Recording) -> Signature:

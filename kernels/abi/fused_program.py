@@ -10,11 +10,11 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from .lapack_params import LaunchParams, ResidentParams, Team, WorkspaceViews
-from .scalars import ScalarType
+from .scalars import GRANULE, ScalarType
 from .spec import KernelSpec
 
 MAX_WORDS = 92  # with the other parameters, they fill the 1,024 bytes that every SYCL device takes
-IN_WORKSPACE = -1
+IN_WORKSPACE, IN_GROUP = -1, -2  # a team's own memory, and the part of local memory that its group shares
 REDUCTIONS = ("sum", "prod", "max", "min")
 # Terms that need no arithmetic, and those that need at most one instruction.
 FREE_TERMS = ("read", "literal", "number", "index", "conj", "neg", "real", "imag", "complex")
@@ -39,7 +39,7 @@ class FusedParams(NamedTuple):
 class Access(NamedTuple):
     """How a statement's indices reach the elements of an array."""
 
-    word: int  # the first of its operand, or IN_WORKSPACE
+    word: int  # the first of its operand, or IN_WORKSPACE or IN_GROUP
     scalar: ScalarType
     strides: tuple[int, ...]  # along the statement's axes, and then along those of the reduction that it is in
 
@@ -122,6 +122,17 @@ class FusedProgram(NamedTuple):
     # A long program has each form's code once, and no `instructions`. This word has the address of a table of them, in
     # 32-bit integers, and the next has its size.
     table_word: int | None = None
+    staged: tuple[Move, ...] = ()  # operands that all members share, of which a GPU's group takes one copy
+    staged_size: int = 0
+
+    @property
+    def staged_start(self) -> int:
+        """In local memory."""
+        return -(-self.team.teams * self.workspace_size // GRANULE) * GRANULE
+
+    @property
+    def local_size(self) -> int:
+        return self.staged_start + self.staged_size
 
 
 class DirectProgram(NamedTuple):

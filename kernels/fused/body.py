@@ -12,7 +12,7 @@ from ..abi.fused_program import FUSED_BODY, DirectProgram, FusedProgram, Stage, 
 from ..abi.lapack_params import Team
 from ..lang.emit import Value, call
 from ..lang.types import I8, I32, I64
-from .moves import emit_in_group, emit_in_lanes
+from .moves import emit_in_group, emit_in_lanes, emit_staging
 from .prefetches import Prefetcher
 from .scope import Scope, moved
 from .statements import emit_in_global_memory, emit_in_workspace
@@ -31,7 +31,11 @@ def body_of(program: FusedProgram | DirectProgram, stage_names: Mapping[Stage, s
     if isinstance(program, DirectProgram):
         emit_in_global_memory(Scope(builder, params, first, workspace, program.lanes, Team()), program.statement)
     else:
-        _Body(Scope(builder, params, first, workspace, program.lanes, program.team), program, stage_names).emit()
+        _Body(
+            Scope(builder, params, first, workspace, program.lanes, program.team, program.staged_start),
+            program,
+            stage_names,
+        ).emit()
     builder.ret_void()
     return str(module)
 
@@ -66,6 +70,8 @@ class _Body:
         for move in moves:
             emit_in_group(scope, move, is_store, program.workspace_size)
         if not is_store:
+            for move in program.staged:
+                emit_staging(scope, move)
             call(self._builder, "builtin.commit_copies", ir.VoidType())
             call(self._builder, "builtin.await_copies.0", ir.VoidType())
             scope.barrier()

@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 from llvmlite import ir
 
 from ..abi.conventions import GLOBAL, LOCAL
-from ..abi.fused_program import Move
+from ..abi.fused_program import IN_GROUP, Move
+from ..abi.scalars import ScalarType
 from ..lang.arithmetic import transposed_blocks
 from ..lang.emit import Builder, Value, call, emit_min, join, pick, shuffle
 from ..lang.memory import emit_load, emit_store
@@ -19,7 +20,7 @@ _UNROLLED_BLOCKS = 6
 _UNROLLED_TURNS = 16
 
 
-def unrolled_loop(builder: Builder, count: int, most: int, emit: Callable[[Value], None]) -> None:
+def _unrolled_loop(builder: Builder, count: int, most: int, emit: Callable[[Value], None]) -> None:
     """Emit something for each 32-bit index up to `count`, at most `most` times in one turn of a loop."""
     together = count if count <= most else max(most // 2, 1)
     if count:
@@ -92,7 +93,47 @@ def emit_in_lanes(scope: Scope, move: Move, is_store: bool) -> None:
             for slot, row in zip(slots, transposed_blocks(builder, rows, lanes), strict=True):
                 emit_store(builder, inside, slot, lanes, row)
 
-    unrolled_loop(builder, math.prod(shape[:-1]) * blocks, _UNROLLED_BLOCKS, move_block)
+    _unrolled_loop(builder, math.prod(shape[:-1]) * blocks, _UNROLLED_BLOCKS, move_block)
+
+
+def _start_copy(builder: Builder, scalar: ScalarType, slot: Value, address: Value) -> None:
+    if scalar.size >= 4:
+        call(builder, f"builtin.copy.{scalar.size}", ir.VoidType(), slot, address, I1(1))
+    else:
+        value = emit_load(builder, Pointer(scalar, GLOBAL, aligned=True), address, 1)
+        emit_store(builder, Pointer(scalar, LOCAL, aligned=True), slot, 1, value)
+
+
+def _over_group(scope: Scope, count: int, most: int, emit: Callable[[Value], None]) -> None:
+    """Deal the indices up to `count` out to the group's work-items."""
+    builder, items = scope.builder, scope.team.size * scope.team.teams
+    item = scope.item(items)
+
+    def in_turn(turn: Value) -> None:
+        emit(builder.add(builder.mul(turn, I32(items), flags=["nuw"]), item, flags=["nuw"]))
+
+    turns, rest = divmod(count, items)
+    _unrolled_loop(builder, turns, most, in_turn)
+    if rest:
+        with builder.if_then(builder.icmp_signed("<", item, I32(rest))):
+            in_turn(I32(turns))
+
+
+def emit_staging(scope: Scope, move: Move) -> None:
+    """For a GPU: the group's one copy of an operand that all members share."""
+    builder = scope.builder
+
+    def copy(index: Value) -> None:
+        offset = _distance(builder, index, move.shape, move.workspace_strides, I32)
+        slot = scope.start_of(IN_GROUP, builder.add(offset, I32(move.offset)))
+        _start_copy(
+            builder,
+            move.scalar,
+            slot,
+            scope.start_of(move.word, _distance(builder, index, move.shape, move.strides, I64)),
+        )
+
+    _over_group(scope, math.prod(move.shape), _UNROLLED_TURNS // 2, copy)
 
 
 def emit_in_group(scope: Scope, move: Move, is_store: bool, team_stride: int) -> None:
@@ -104,7 +145,7 @@ def emit_in_group(scope: Scope, move: Move, is_store: bool, team_stride: int) ->
     left = builder.sub(scope.param("call.members"), first)
     present = builder.trunc(emit_min(builder, left, I64(teams)), I32)
     start = scope.member_at(move.word, first)
-    workspace = moved(builder, call(builder, "builtin.group_memory", scope.workspace.type), I32(move.offset))
+    workspace = scope.in_local_memory(move.offset)
     outside, inside = Pointer(scalar, GLOBAL, aligned=True), Pointer(scalar, LOCAL, aligned=True)
 
     def move_element(index: Value, is_full: bool) -> None:
@@ -119,20 +160,11 @@ def emit_in_group(scope: Scope, move: Move, is_store: bool, team_stride: int) ->
             address = moved(builder, address, _distance(builder, element, move.shape, move.strides, I64))
         if is_store:
             emit_store(builder, outside, address, 1, emit_load(builder, inside, slot, 1))
-        elif scalar.size >= 4:
-            call(builder, f"builtin.copy.{scalar.size}", ir.VoidType(), slot, address, I1(1))
         else:
-            emit_store(builder, inside, slot, 1, emit_load(builder, outside, address, 1))
+            _start_copy(builder, scalar, slot, address)
 
     def move_all(is_full: bool, most: int) -> None:
-        def in_turn(turn: Value) -> None:
-            move_element(builder.add(builder.mul(turn, I32(items), flags=["nuw"]), item, flags=["nuw"]), is_full)
-
-        turns, rest = divmod(teams * elements, items)
-        unrolled_loop(builder, turns, most, in_turn)
-        if rest:
-            with builder.if_then(builder.icmp_signed("<", item, I32(rest))):
-                in_turn(I32(turns))
+        _over_group(scope, teams * elements, most, lambda index: move_element(index, is_full))
 
     if not move.is_dense or teams == 1:
         move_all(teams == 1, _UNROLLED_TURNS // 2)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from llvmlite import ir
 
 from ..abi.conventions import GLOBAL
-from ..abi.fused_program import FusedParams
+from ..abi.fused_program import IN_GROUP, IN_WORKSPACE, FusedParams
 from ..abi.lapack_params import Team
 from ..abi.spec import param_names
 from ..lang.emit import Builder, Value, call
@@ -26,6 +26,7 @@ class Scope:
     workspace: Value  # the team's
     lanes: int
     team: Team
+    staged_start: int = 0
 
     def param(self, name: str) -> Value:
         return self.builder.load(self.builder.gep(self.params, [I64(_PARAMS.index(name))]))
@@ -42,6 +43,16 @@ class Scope:
 
     def in_workspace(self, offset: Value) -> Value:
         return moved(self.builder, self.workspace, self.builder.mul(offset, I32(self.lanes), flags=["nsw"]))
+
+    def in_local_memory(self, offset: Value | int) -> Value:
+        return moved(self.builder, call(self.builder, "builtin.group_memory", self.workspace.type), offset)
+
+    def start_of(self, word: int, offset: Value) -> Value:
+        """For an `Access.word`."""
+        if word == IN_WORKSPACE:
+            return self.in_workspace(offset)
+        start = self.in_local_memory(self.staged_start) if word == IN_GROUP else self.pointer(self.word(word))
+        return moved(self.builder, start, offset)
 
     def item(self, count: int) -> Value:
         """The work-item's index among `count` neighbours, which is a power of two."""

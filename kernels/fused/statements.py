@@ -40,16 +40,11 @@ class _Workspace:
     def __init__(self, scope: Scope, statement: Statement, offsets: Sequence[Value]) -> None:
         self._scope = scope
         self._accesses = statement.accesses
-        self._starts = [
-            scope.in_workspace(offset)
-            if access.word == IN_WORKSPACE
-            else moved(scope.builder, scope.pointer(scope.word(access.word)), offset)
-            for access, offset in zip(statement.accesses, offsets, strict=True)
-        ]
+        self._starts = [scope.start_of(access.word, at) for access, at in zip(statement.accesses, offsets, strict=True)]
 
     def _at(self, index: int, point: Point) -> Value:
         access = self._accesses[index]
-        is_shared = access.word != IN_WORKSPACE
+        is_shared = access.word >= 0
         strides = [stride * (1 if is_shared else self._scope.lanes) for stride in access.strides]
         return _address(self._scope.builder, self._starts[index], point, strides, is_wide=is_shared)
 
@@ -58,7 +53,7 @@ class _Workspace:
         word, scalar, _ = self._accesses[access]
         address = self._at(access, point)
         if word != IN_WORKSPACE or count == 1:
-            parts = _element(builder, scalar, address, is_constant=word != IN_WORKSPACE and count == 1)
+            parts = _element(builder, scalar, address, is_constant=word >= 0 and count == 1)
             return [join(builder, [part] * count) for part in parts]
         reals = Pointer(scalar.real, aligned=True)
         size = scalar.real.size * count

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 import struct
 from collections import Counter
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 from batchgemm_kernels.abi.fused_program import (
-    IN_WORKSPACE,
     FusedProgram,
     Instruction,
     Move,
@@ -17,38 +16,33 @@ from batchgemm_kernels.abi.fused_program import (
     steps_in,
     work_of,
 )
-from batchgemm_kernels.abi.lapack_params import Team
 from batchgemm_kernels.abi.scalars import CACHE_LINE, SCALAR_TYPES
 from batchgemm_kernels.abi.workspace_pool import WORKSPACE_SIZE
 
 from ...core.arithmetic import ceil_div
 from ...core.device import Device
-from ...core.dtypes import DType, Shape, real_type
+from ...core.dtypes import DType, real_type
 from ...core.launch import Address, Constant, View
-from ...core.layout import TensorLayout, row_major_strides
+from ...core.layout import row_major_strides
 from ...core.program import Program
 from ..lapack import step as lapack_step
 from ..lapack.geometry import team_of
 from .graph import needed
-from .memory import placed
 from .phase import Phase, Stack
-from .schedule import Assignment, Invocation, Schedule, copying
-from .stages import KernelCall, planned_within
-from .statements import ParamWords, fewest_axes, statement_of
+from .schedule import Assignment
+from .statements import fewest_axes, statement_of
 from .step import FusedKernel, merged_batch
 from .tiling import tiled
+from .workspace import DoesNotFitError, Workspace
 
-RESIDENT_ITEMS = 156  # A GPU's team is the smallest that leaves this many on a compute unit.
+_RESIDENT_ITEMS = 156  # A GPU's team is the smallest that leaves this many on a compute unit.
 _MAX_TEAM_SIZE = 256
+_STAGED_SHARE = 0.5  # of a group's workspaces, that its copies of shared factors may add
+_LEAST_STAGING_ROOM = 1024
 _MAX_SHARED_SIZE = 16 << 10  # Larger work that all members share gains from the whole device.
 _MAX_SHARED_CYCLES = 1e5
 _LONGEST_SUM = 2048  # A longer one needs the compensated sums of a product's own kernels.
-_MAX_INNER_BATCH = 512  # matrices of one member that a routine takes in turn
 _MAX_INLINED_STAGES, _MAX_INLINED = 6, 96
-
-
-class DoesNotFitError(Exception):
-    """Its message is the reason, for a plan to print."""
 
 
 def _limit(device: Device, lanes: int, phase: Phase) -> int:
@@ -70,105 +64,22 @@ def _main_type(phase: Phase) -> DType:
     return max(counts, key=counts.__getitem__, default=DType("float32"))
 
 
-class _Layout:
-    """The items of a phase for one size of team, and where their buffers are in the workspace."""
-
-    def __init__(self, program: Program, phase: Phase, device: Device, lanes: int, team_size: int) -> None:
-        self.team = Team() if device.kind == "cpu" else team_of(team_size, device)
-        self.words = ParamWords()
-        self._program = program
-        self._sizes: dict[Hashable, int] = {}
-        self._alignment = 4
-        self._limit = _limit(device, lanes, phase)
-        self.items: list[Assignment | KernelCall] = []
-        self.loads: list[tuple[Stack, View]] = []
-        given = {}
-        for index, stack in phase.given.items():
-            given[index] = member = stack.member
-            if not stack.is_shared:
-                given[index] = self._allocate(index, member.layout.shape, member.layout.dtype)
-                self.loads.append((stack, given[index]))
-        schedule = Schedule(phase.nodes, [root for root, _ in phase.roots], given, self._allocate, is_on_chip=True)
-        for item in schedule.items:
-            if isinstance(item, Invocation):
-                self._add_routine(item)
-            elif isinstance(item, Assignment):
-                self.items.append(item)
-        self.codes: View | None = None
-        self.stores = []
-        for root, stack in phase.roots:
-            view = schedule.view_of(root)
-            if stack.view == phase.codes:
-                is_assigned = any(isinstance(item, Assignment) and item.target == view for item in self.items)
-                view = self.codes = view if is_assigned else self._copied(view)
-            self.stores.append((stack, self._resident(view)))
-        self.stages = {
-            position: item.stage(device, lanes, self.team, self.words)
-            for position, item in enumerate(self.items)
-            if isinstance(item, KernelCall)
-        }
-        self._sizes |= {addresses[0].buffer: size for _, addresses, size in self.stages.values()}
-        self.addresses = [
-            [view.address for view in (item.target, *item.reads)]
-            if isinstance(item, Assignment)
-            else self.stages[position][1]
-            for position, item in enumerate(self.items)
-        ]
-        moved = [[view.address for _, view in moves] for moves in (self.loads, self.stores)]
-        touched = [[address.buffer for address in step] for step in (moved[0], *self.addresses, moved[1])]
-        self._offsets, self.size = placed(self._sizes, touched, self._alignment)
-        self._check_room(self.size)
-
-    @property
-    def alignment(self) -> int:
-        return self._alignment
-
-    def _check_room(self, size: int) -> None:
-        if size > self._limit:
-            raise DoesNotFitError(f"a member needs at least {size} bytes, and the chip has {self._limit} for it")
-
-    def _allocate(self, node: int, shape: Shape, dtype: DType, is_dense: bool = False) -> View:
-        """An odd pitch keeps a team's items off each other's banks, whether they share a row or a column."""
-        is_padded = self.team.size > 1 and not is_dense and len(shape) > 1 and shape[-2] > 1
-        padded = (*shape[:-1], shape[-1] | 1) if is_padded else shape
-        name = f"buffer {len(self._sizes)}"
-        self._sizes[name] = math.prod(padded) * dtype.itemsize
-        self._check_room(self._sizes[name])
-        self._alignment = max(self._alignment, dtype.itemsize)
-        return View(
-            Address(name), TensorLayout(shape, row_major_strides(padded, dtype.itemsize), dtype, dtype.itemsize)
-        )
-
-    def is_resident(self, address: Address) -> bool:
-        return address.buffer in self._sizes
-
-    def offset(self, address: Address) -> int:
-        return self._offsets.get(address.buffer, 0) + address.offset
-
-    def _copied(self, view: View) -> View:
-        copy = self._allocate(-1, view.layout.shape, view.layout.dtype)
-        if 0 not in view.layout.shape:
-            self.items.append(copying(copy, view))
-        return copy
-
-    def _resident(self, view: View) -> View:
-        return view if self.is_resident(view.address) else self._copied(view)
-
-    def _add_routine(self, item: Invocation) -> None:
-        name = item.call.routine.name
-        if math.prod(item.batch) > _MAX_INNER_BATCH:
-            raise DoesNotFitError(f"{name} gets over {_MAX_INNER_BATCH} matrices of each member")
-        item = item._replace(inputs=tuple(map(self._resident, item.inputs)))
-        if (planned := planned_within(self._program, item, str(len(self.items)))) is None:
-            raise DoesNotFitError(f"this form of {name} runs only as a kernel of its own")
-        self.items += planned[0]
-        self._sizes.update(planned[1].items())
-        self._alignment = max(self._alignment, *(view.layout.dtype.itemsize for view in item.inputs))
-
-
 def _team_size(size: int, device: Device) -> int:
-    wanted = max(RESIDENT_ITEMS * size / device.local_memory_size, 1)
+    wanted = max(_RESIDENT_ITEMS * size / device.local_memory_size, 1)
     return min(1 << math.ceil(math.log2(wanted)), device.max_group_size, _MAX_TEAM_SIZE)
+
+
+def _workspace(program: Program, phase: Phase, device: Device, lanes: int) -> Workspace:
+    limit = _limit(device, lanes, phase)
+    alone = Workspace(program, phase, device, lanes, team_size=1, limit=limit)
+    if device.kind == "cpu":
+        return alone
+    if not phase.batch:
+        return Workspace(program, phase, device, lanes, team_size=alone.team.teams, limit=limit)
+    # A load from global memory takes several times the passes of one from local memory, even if it hits the cache.
+    team = team_of(_team_size(alone.size, device), device)
+    room = max(int(team.teams * alone.size * _STAGED_SHARE), _LEAST_STAGING_ROOM)
+    return Workspace(program, phase, device, lanes, team.size, limit, staging_room=room)
 
 
 def _move(word: int, stack: Stack, view: View, offset: int, batch_stride: int | None) -> Move:
@@ -190,22 +101,14 @@ def on_chip(program: Program, phase: Phase) -> FusedKernel:
     """It raises `DoesNotFitError`."""
     device, main_type = lapack_step.planned_device(program.device), _main_type(phase)
     lanes = device.vector_unit.vector_size // real_type(main_type).itemsize if device.kind == "cpu" else 1
-    layout = _Layout(program, phase, device, lanes, team_size=1)
-    if device.kind != "cpu" and (team_size := _team_size(layout.size, device) if phase.batch else 32) > 1:
-        layout = _Layout(program, phase, device, lanes, min(team_size, device.max_group_size))
+    layout = _workspace(program, phase, device, lanes)
     team, words = layout.team, layout.words
-
-    def word_of(view: View) -> int:
-        if layout.is_resident(view.address):
-            return IN_WORKSPACE
-        return words.other(Address(view.address.buffer), bytes(8))
-
     forms: dict[Statement | Stage, int] = {}
     instructions, cycles = [], 0.0
     for position, (item, addresses) in enumerate(zip(layout.items, layout.addresses, strict=True)):
         form: Statement | Stage
         if isinstance(item, Assignment):
-            form = tiled(statement_of(item, word_of, words), device, lanes, team.size)
+            form = tiled(statement_of(item, layout.word_of, words), device, lanes, team.size)
             if max(map(steps_in, form.terms)) > _LONGEST_SUM:
                 raise DoesNotFitError(f"a sum has over {_LONGEST_SUM} terms")
             form = form._replace(raises_status=item.target == layout.codes)
@@ -224,6 +127,10 @@ def on_chip(program: Program, phase: Phase) -> FusedKernel:
         [(stack, view) for stack, view in each if 0 not in view.layout.shape] for each in (layout.loads, layout.stores)
     ]
     operand_words = [[words.operand(stack.members) for stack, _ in each] for each in moved]
+    staged = tuple(
+        _move(words.other(stack.view.address, bytes(8)), stack, view, view.address.offset, None)
+        for stack, view in layout.staged
+    )
     if not words.fit:
         raise DoesNotFitError("it has more operands and numbers than one kernel takes")
     (count, *_), merged = merged_batch(phase.batch, words)
@@ -238,12 +145,15 @@ def on_chip(program: Program, phase: Phase) -> FusedKernel:
     # An odd multiple of the team between teams keeps them off each other's banks.
     step = max(min(team.size, 32) * main_type.itemsize, layout.alignment)
     size = (ceil_div(layout.size, step) | 1) * step
-    if size * team.teams > device.local_memory_size > 0 and device.kind != "cpu":
-        raise DoesNotFitError(f"a work-group needs {size * team.teams} bytes of local memory")
+    kernel = FusedProgram(
+        lanes, team, size, loads, tuple(forms), tuple(instructions), stores, table_word, staged, layout.staged_size
+    )
+    if device.kind != "cpu" and kernel.local_size > device.local_memory_size:
+        raise DoesNotFitError(f"a work-group needs {kernel.local_size} bytes of local memory")
     method = f"a member in each of {lanes} SIMD lanes" if lanes > 1 else f"{team.size} work-item(s) for each member"
     place = "the CPU's caches" if lanes > 1 else "local memory"
     return FusedKernel(
-        FusedProgram(lanes, team, size, loads, tuple(forms), tuple(instructions), stores, table_word),
+        kernel,
         device,
         team,
         words,

@@ -17,10 +17,11 @@ from ...core.program import Program
 from ..copying import add_copy
 from .graph import Graph, Node, needed
 from .in_steps import add_steps
-from .on_chip import DoesNotFitError, on_chip
+from .on_chip import on_chip
 from .phase import Phase, Stack
 from .schedule import free_nodes
 from .step import add_launches
+from .workspace import DoesNotFitError
 
 _LARGE_FACTOR = 512  # elements
 _COMPILED_IN = (0, 1, -1, 2, 0.5, math.inf, -math.inf)

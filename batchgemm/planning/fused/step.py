@@ -60,7 +60,7 @@ def _spec(kernel: FusedKernel, is_played: bool) -> KernelSpec:
         tuple(fixed),
         unsent=MAX_WORDS - kernel.words.count,
         sub_group_size=1 << team.log2_sub_group if group_size > 1 and memory_space == "local" else 0,
-        local_size=team.teams * size if memory_space == "local" else 0,
+        local_size=program.local_size if isinstance(program, FusedProgram) and lanes == 1 else 0,
         emulates_sub_groups=is_played and memory_space == "local",
         unrolls_spans=any(stage.unrolls for stage in stages),
         program=program,

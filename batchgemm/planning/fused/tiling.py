@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from batchgemm_kernels.abi.fused_program import (
     FREE_TERMS,
+    IN_GROUP,
     IN_WORKSPACE,
     REDUCTIONS,
     SIMPLE_TERMS,
@@ -49,9 +50,9 @@ def _conflicts(access: Access, split: tuple[int, ...]) -> int:
     distances = {
         sum(map(math.prod, zip(place, access.strides, strict=False))) for place in itertools.islice(places, 32)
     }
-    if access.word != IN_WORKSPACE:
-        return len({distance // _GPU_CACHE_LINE for distance in distances})
-    banks = min(math.prod(split), max(_GPU_CACHE_LINE // access.scalar.size, 1))
+    if access.word not in (IN_WORKSPACE, IN_GROUP):
+        return 2 * len({distance // _GPU_CACHE_LINE for distance in distances})
+    banks = min(math.prod(split) if access.word == IN_WORKSPACE else 32, max(_GPU_CACHE_LINE // access.scalar.size, 1))
     return max(Counter(distance // access.scalar.size % banks for distance in distances).values())
 
 
