@@ -98,11 +98,13 @@ class SortedArguments:
     def positions(self, kind: str) -> list[int]:
         return [position for position, own in enumerate(self._kinds) if own == kind]
 
-    def with_stand_ins(self, arrays: Sequence[Any], numbers: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+    def with_stand_ins(
+        self, arrays: Sequence[Any], numbers: Sequence[Any], others: Sequence[Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
         sources: dict[str, Iterator[Any]] = {
             "arrays": iter(arrays),
             "numbers": iter(numbers),
-            "others": iter(self.others),
+            "others": iter(others),
         }
         leaves = (next(sources[kind]) for kind in self._kinds)
         values = [rebuilt(structure, leaves) for structure in self._structures]

@@ -116,7 +116,7 @@ def _signature(given: Arguments, options: EinsumOptions) -> Signature:
         values[position] = argument(trace, position, ordered, given.inputs[name].dtype, len(own)).astype(dtype)
     path = path_of(routine, whole, options.optimize)
     value = contract([values[position] for position in options.operands], member, path, is_small and not may_fuse)
-    graph, (root,) = graph_of(trace, [value.astype(result_type).node])
+    graph, (root,) = graph_of(trace, [value.astype(result_type).node], range(len(names)))
     check_types(given, graph)
 
     def plan(program: Program, operands: Operands) -> None:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import pickle
 from collections.abc import Callable, Hashable, Sequence
 from contextlib import suppress
+from functools import partial, update_wrapper
 from threading import get_ident
 from types import MethodType
 from typing import Any, NamedTuple
@@ -17,9 +17,10 @@ from ..arrays import LIBRARIES
 from ..call.cache import CALLS
 from ..core.call import Call
 from ..interop.dispatch import dispatch, tracers
-from ..tracing.stand_in_modules import with_stand_ins
+from ..tracing.stand_ins import with_stand_ins
 from .arguments import SortedArguments
-from .traces import FunctionTrace, device_without_float64, stand_in
+from .libraries import stand_in
+from .traces import FunctionTrace, device_without_float64
 
 _MAX_KEYS = 256
 _MAX_TRACES = 16  # for one key. They differ in the numbers whose values they needed.
@@ -43,7 +44,7 @@ class Fused:
     __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        functools.update_wrapper(self, function, updated=())
+        update_wrapper(self, function, updated=())
         self.__name__: str = getattr(function, "__name__", type(function).__name__)
         self._parameters: inspect.Signature | None = None
         with suppress(ValueError, TypeError):
@@ -121,7 +122,7 @@ class Fused:
         """Called by another fused function, it becomes a part of that."""
         if given := [name for name in self._own_keywords if keywords.pop(name, None) not in (None, False)]:
             raise TypeError(f"{self.__name__}: inside another fused function it takes no {given[0]}")
-        return with_stand_ins(self.__wrapped__, stand_in)(*arguments, **keywords)
+        return with_stand_ins(self.__wrapped__, partial(stand_in, tracers[get_ident()].trace))(*arguments, **keywords)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else MethodType(self, instance)

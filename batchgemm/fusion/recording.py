@@ -32,14 +32,18 @@ def traced_routine(name: str, inputs: tuple[str, ...], signature: Callable[..., 
     return TracedRoutine(name, inputs, signature)
 
 
-def graph_of(trace: Trace, roots: Sequence[int]) -> tuple[Graph, list[int]]:
-    """The nodes that the roots need, and the roots' new numbers."""
+def graph_of(trace: Trace, roots: Sequence[int], arrays: Sequence[int]) -> tuple[Graph, list[int]]:
+    """The nodes that the roots need, and the roots' new numbers. A call brings these of the trace's arrays."""
     kept = {index: position for position, index in enumerate(needed(trace.nodes, roots))}
-    nodes = [trace.nodes[index] for index in kept]
-    nodes = [node._replace(operands=tuple(kept[operand] for operand in node.operands)) for node in nodes]
-    return Graph(nodes, [position for position, batch in trace.batches.items() if batch]), [
-        kept[root] for root in roots
+    nodes = [
+        node._replace(
+            operands=tuple(map(kept.__getitem__, node.operands)),
+            detail=arrays.index(node.detail) if node.name == "argument" else node.detail,
+        )
+        for node in map(trace.nodes.__getitem__, kept)
     ]
+    batched = [position for position, array in enumerate(arrays) if trace.batches[array]]
+    return Graph(nodes, batched), [kept[root] for root in roots]
 
 
 def check_types(given: Arguments, graph: Graph) -> None:
@@ -68,20 +72,28 @@ class Recording:
 def recording_of(
     trace: Trace,
     types: Sequence[tuple[Shape, DType]],
+    arguments: int,
     results: Sequence[Traced],
     codes: Traced | None,
     checks: Checks | None,
-) -> Recording:
-    graph, roots = graph_of(trace, [value.node for value in (*results, codes) if value is not None])
-    sources = [tuple(sorted(value.sources)) for value in results]
-    return Recording(
+) -> tuple[Recording, list[int]]:
+    """It also gives the arrays that a call brings: so many arguments, and those of the others that are used."""
+    values = [value for value in (*results, codes) if value is not None]
+    read = [trace.nodes[index] for index in needed(trace.nodes, [value.node for value in values])]
+    found = {node.detail for node in read if node.name == "argument"}.union(*(value.sources for value in results))
+    used = sorted({*range(arguments), *found})
+    graph, roots = graph_of(trace, [value.node for value in values], used)
+    recording = Recording(
         graph,
-        tuple(shape[len(trace.batches[position]) :] for position, (shape, _) in enumerate(types)),
-        tuple((len(shape), dtype) for shape, dtype in types),
-        tuple(zip(roots, sources, strict=False)),
+        tuple(types[array][0][len(trace.batches[array]) :] for array in used),
+        tuple((len(types[array][0]), types[array][1]) for array in used),
+        tuple(
+            (root, tuple(sorted(map(used.index, value.sources)))) for root, value in zip(roots, results, strict=False)
+        ),
         None if codes is None else roots[-1],
         checks,
     )
+    return recording, used
 
 
 def _numbered(operations: Sequence[Operation]) -> list[str]:

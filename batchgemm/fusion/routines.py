@@ -36,7 +36,7 @@ _DEFINITE = ("pos", "positive definite")
 class RoutineTracer:
     def __init__(self, trace: Trace, failures: Failures, device: Device | None) -> None:
         """Of the device, only whether it has float64 counts."""
-        self._trace = trace
+        self.trace = trace
         self._failures = failures
         self._device = device
 
@@ -53,9 +53,9 @@ class RoutineTracer:
         if call.device is not None:
             raise UntraceableError(f"it passes device to {name}. Pass that to the fused function instead")
         for number in numbers.values():
-            self._trace.numbers.pin(lambda value: scalar_kind(as_number(name, "a scalar", value)), number)
+            self.trace.numbers.pin(lambda value: scalar_kind(as_number(name, "a scalar", value)), number)
         scalars = [numbers.get(key, value) for key, value in zip(_SCALARS, call.scalars, strict=True)]
-        inputs = {key: lift(self._trace, pinned(array)) for key, array in call.inputs.items()}
+        inputs = {key: lift(self.trace, pinned(array)) for key, array in call.inputs.items()}
         first = call.options[0] if call.options else None
         if isinstance(first, EinsumOptions):
             arrays = list(inputs.values())
@@ -75,7 +75,7 @@ class RoutineTracer:
 
     def _binding(self, call: Call, inputs: Mapping[str, Traced]) -> Binding:
         """On a batch of several members, since a routine may treat a lone one otherwise."""
-        outs = [lift(self._trace, out) if out is not None else None for out in call.outs]
+        outs = [lift(self.trace, out) if out is not None else None for out in call.outs]
         values = [*map(inputs.get, call.routine.inputs + call.routine.auxiliary), *outs]
         joint = np.broadcast_shapes(*(value.batch for value in values if value is not None))
         batch = tuple(max(extent, 2) for extent in joint)
@@ -122,7 +122,7 @@ class RoutineTracer:
                 if not kind
                 else value
                 if kind.kind.is_one
-                else lift(self._trace, number, dtype) * value
+                else lift(self.trace, number, dtype) * value
             )
 
         total = scaled("alpha", alpha, kinds[0], total)
@@ -153,7 +153,7 @@ class RoutineTracer:
         """alpha and beta take their places among the numbers of the fused function."""
         if not (isinstance(option, tuple) and option and isinstance(option[0], RuntimeScalar)):
             return option
-        program = self._trace.numbers
+        program = self.trace.numbers
         numbers = [
             x if isinstance(x, TracedNumber) else TracedNumber(program, program.add(lambda x=x: x)) for x in scalars
         ]
@@ -169,7 +169,7 @@ class RoutineTracer:
     def _routine(
         self, call: Call, binding: Binding, inputs: dict[str, Any], scalars: Sequence[Any], estimates_condition: bool
     ) -> object:
-        trace, name, signature = self._trace, binding.name, binding.signature
+        trace, name, signature = self.trace, binding.name, binding.signature
         checks, options = signature.checks, tuple(self._option(option, scalars) for option in call.options)
         if name == "lu_solve" and inputs["piv"].dtype != INDEX:  # A kernel reads 32 bits, and must still find a stray.
             inputs["piv"] = np.clip(inputs["piv"].astype("int64"), -1, inputs["lu"].core[-1]).astype(INDEX)

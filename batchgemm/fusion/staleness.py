@@ -1,6 +1,6 @@
 """All that a function could read beside its arguments, so that a call can tell whether a trace still holds.
 
-What cannot be watched, such as a random generator or an array on a device, has the function traced at every call.
+What cannot be watched, such as a random generator, has the function traced at every call.
 """
 
 from __future__ import annotations
@@ -18,7 +18,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..tracing.stand_in_modules import codes_in
+from ..tracing.stand_ins import UNSET, can_copy, codes_in, contents_of, is_librarys
+from .libraries import is_on_device
 
 _PURE_MODULES = (
     *("batchgemm", "numpy", "scipy", "dpnp", "cupy", "ml_dtypes", "opt_einsum", "math", "cmath", "builtins"),
@@ -48,7 +49,6 @@ _IMMUTABLE = (
 )
 _CLASS_PARTS = (types.MemberDescriptorType, types.GetSetDescriptorType, types.WrapperDescriptorType)
 _MAX_ITEMS = 10_000
-_MISSING = object()
 _IS_HEAP_TYPE, _IS_IMMUTABLE_TYPE = 1 << 9, 1 << 8
 
 
@@ -86,13 +86,6 @@ def _names_in(code: types.CodeType) -> _Names:
     return names
 
 
-def _contents(cell: types.CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _MISSING
-
-
 class Snapshot:
     """Take it before the trace, so that a function which changes what it reads is traced again."""
 
@@ -104,9 +97,9 @@ class Snapshot:
                 count = len(self._names)
                 self._entries: list[tuple[Mapping[Any, Any], Any, object]] = []
                 self._checks: list[Callable[[], bool]] = []
-                self._seen: dict[int, object] = {}
+                self._seen: dict[tuple[int, bool], object] = {}
                 for root in roots:
-                    self._visit(root, "an argument")
+                    self._visit(root, "an argument", has_stand_in=True)
                 if len(self._names) == count:
                     break
         except _UnwatchableError as reason:
@@ -115,13 +108,13 @@ class Snapshot:
 
     def holds(self) -> bool:
         for mapping, key, value in self._entries:
-            if mapping.get(key, _MISSING) is not value:
+            if mapping.get(key, UNSET) is not value:
                 return False
         return not self._checks or all(check() for check in self._checks)
 
-    def _watch(self, mapping: Mapping[Any, Any], key: str) -> None:
-        self._entries.append((mapping, key, value := mapping.get(key, _MISSING)))
-        self._visit(value, key)
+    def _watch(self, mapping: Mapping[Any, Any], key: str, has_stand_in: bool = False) -> None:
+        self._entries.append((mapping, key, value := mapping.get(key, UNSET)))
+        self._visit(value, key, has_stand_in)
 
     def _watch_items(self, items: Callable[[], Sequence[object]], name: str) -> None:
         before = items()
@@ -142,19 +135,26 @@ class Snapshot:
             count = len(attributes)
             self._checks.append(lambda: len(attributes) == count)
 
-    def _visit(self, value: Any, name: str) -> None:
-        if value is _MISSING or isinstance(value, _IMMUTABLE + _CLASS_PARTS) or id(value) in self._seen:
+    def _visit(self, value: Any, name: str, has_stand_in: bool = False) -> None:
+        """`has_stand_in` says that the trace sees it through `with_stand_ins`, on the way by which it was reached."""
+        if value is UNSET or isinstance(value, _IMMUTABLE + _CLASS_PARTS) or (id(value), has_stand_in) in self._seen:
             return
-        self._seen[id(value)] = value
+        self._seen[id(value), has_stand_in] = value
         if len(self._seen) + len(self._entries) > _MAX_ITEMS:
             raise _UnwatchableError(f"it can reach over {_MAX_ITEMS} objects")
         if isinstance(value, np.ndarray) and not value.dtype.hasobject and type(value) is not np.ma.MaskedArray:
             before = value.shape, value.dtype, value.tobytes()
             self._checks.append(lambda: (value.shape, value.dtype, value.tobytes()) == before)
+        elif has_stand_in and is_on_device(value):  # The kernel reads its values.
+            layout = value.shape, value.dtype
+            self._checks.append(lambda: (value.shape, value.dtype) == layout)
+        elif isinstance(value, types.MethodType) or hasattr(type(value), "wraps_a_function"):
+            self._visit(getattr(value, "__func__", None) or value.__wrapped__, name, has_stand_in)
+            self._visit(getattr(value, "__self__", None), name)
         elif isinstance(value, types.FunctionType | type) and _is_pure(value.__module__) and not _wraps_users(value):
             self._check_names({value.__name__})
         elif isinstance(value, types.FunctionType):
-            self._visit_function(value)
+            self._visit_function(value, has_stand_in and can_copy(value.__code__) and not is_librarys(value))
         elif isinstance(value, types.ModuleType):
             if not _is_pure(value.__name__):
                 self._watch_attributes(vars(value))
@@ -175,12 +175,12 @@ class Snapshot:
         if impure := _IMPURE_NAMES & names:
             raise _UnwatchableError(f"it uses {min(impure)}")
 
-    def _visit_function(self, function: types.FunctionType) -> None:
+    def _visit_function(self, function: types.FunctionType, is_copied: bool) -> None:
         read, imported, of_modules, names = _names_in(function.__code__)
         self._check_names(names if imported else of_modules)
         self._names |= names
         for name in read:
-            self._watch(function.__globals__, name)
+            self._watch(function.__globals__, name, is_copied)
             if name not in function.__globals__:
                 self._visit(vars(builtins).get(name), name)
         for name in imported:
@@ -189,10 +189,13 @@ class Snapshot:
         if function.__kwdefaults__:
             self._watch_items(lambda: tuple((function.__kwdefaults__ or {}).values()), "a default")
         self._checks.append(lambda: function.__code__ is code and function.__defaults__ is defaults)
-        self._visit(defaults, "a default")
+        for default in defaults or ():
+            self._visit(default, "a default", is_copied)
         for name, cell in zip(code.co_freevars, cells, strict=True):
-            self._checks.append(functools.partial(lambda cell, value: _contents(cell) is value, cell, _contents(cell)))
-            self._visit(_contents(cell), name)
+            self._checks.append(
+                functools.partial(lambda cell, value: contents_of(cell) is value, cell, contents_of(cell))
+            )
+            self._visit(contents_of(cell), name, is_copied)
         if vars(function).keys() & self._names:
             self._watch_attributes(vars(function))
 
@@ -230,13 +233,11 @@ def _wraps_users(value: Any) -> bool:
 
 def _parts_of(value: Any) -> Sequence[object]:
     """Those of a wrapper that holds nothing else."""
-    if isinstance(value, types.MethodType):
-        return value.__func__, value.__self__
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
     if isinstance(value, property):
         return value.fget, value.fset
-    if isinstance(value, staticmethod | classmethod) or hasattr(type(value), "wraps_a_function"):
+    if isinstance(value, staticmethod | classmethod):
         return (value.__wrapped__,)
     is_numpys = (
         type(value).__name__ in ("_ArrayFunctionDispatcher", "_tuplegetter")

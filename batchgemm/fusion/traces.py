@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import sys
-import types
 from collections.abc import Callable, Sequence
+from functools import partial
 from threading import get_ident
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import linalg
 from ..arrays import is_lazy, read_arrays
 from ..core.call import Call
 from ..core.device import Device
@@ -19,11 +17,12 @@ from ..core.scalars import Scalars
 from ..interop.dispatch import tracers
 from ..tracing.arrays import Traced, argument, lift
 from ..tracing.numbers import TracedNumber
-from ..tracing.stand_in_modules import with_stand_ins
+from ..tracing.stand_ins import with_stand_ins
 from ..tracing.trace import Trace, UntraceableError
 from . import numpy_linalg  # noqa: F401  (it registers its rules)
 from .arguments import SortedArguments, array_type, is_array
 from .failures import Failures
+from .libraries import stand_in
 from .lines import line_of
 from .recording import fused_signature, recording_of, traced_routine
 from .routines import RoutineTracer
@@ -37,31 +36,6 @@ class _Number(NamedTuple):
     """A result that the host computes."""
 
     position: int  # among the scalars
-
-
-class _Overlay(types.ModuleType):
-    """A module whose names are another's, where that has them."""
-
-    def __init__(self, module: types.ModuleType, other: types.ModuleType) -> None:
-        super().__init__(module.__name__)
-        self._modules = module, other
-
-    def __getattr__(self, name: str) -> Any:
-        module, other = self._modules
-        return getattr(other, name) if hasattr(other, name) else stand_in(getattr(module, name))
-
-
-def stand_in(value: Any) -> Any:
-    """dpnp's and CuPy's functions become NumPy's, and those of `scipy.linalg` become ours."""
-    modules = {"dpnp": np, "cupy": np, "dpnp.linalg": np.linalg, "cupy.linalg": np.linalg, "scipy.linalg": linalg}
-    if isinstance(value, types.ModuleType):
-        is_known = value.__name__ in modules or value.__name__ == "scipy"
-        return _Overlay(value, modules.get(value.__name__) or types.ModuleType("")) if is_known else value
-    name = getattr(value, "__name__", None) if callable(value) else None
-    for own, other in modules.items() if isinstance(name, str) else ():
-        if vars(sys.modules.get(own, sys)).get(name) is value and hasattr(other, name):  # type: ignore[arg-type]
-            return getattr(other, name)  # type: ignore[arg-type]
-    return value
 
 
 def device_without_float64(routine: str, given: SortedArguments) -> Device | None:
@@ -81,6 +55,7 @@ class FunctionTrace:
         self._others = given.others
         self._return_info = return_info
         trace = Trace(lift, list(given.arrays.values()), given.numbers)
+        trace.has_float64 = device is None
         failures = Failures(trace, return_info)
         tracers[get_ident()] = RoutineTracer(trace, failures, device)
         try:
@@ -88,8 +63,9 @@ class FunctionTrace:
                 argument(trace, position, *array_type(name, key, array), rank=2)
                 for position, (key, array) in enumerate(given.arrays.items())
             ]
-            arguments, keywords = given.with_stand_ins(arrays, trace.numbers.arguments)
-            results = self._read_results(trace, with_stand_ins(function, stand_in)(*arguments, **keywords))
+            copy, *others = (with_stand_ins(each, partial(stand_in, trace)) for each in (function, *given.others))
+            arguments, keywords = given.with_stand_ins(arrays, trace.numbers.arguments, others)
+            results = self._read_results(trace, copy(*arguments, **keywords))
             results, codes, checks = failures.finish(results)
         except (TypeError, AttributeError) as error:
             if not (isinstance(error, UntraceableError) or "Traced" in str(error) or "fused function" in str(error)):
@@ -98,9 +74,10 @@ class FunctionTrace:
             raise TypeError(f"fuse: {name} cannot be traced{line_of(error)}: {reason}.") from error
         finally:
             del tracers[get_ident()]
+        self._found = trace.arrays[len(given.arrays) :]
         types = [array_type(name, "", array) for array in trace.arrays]
-        self.recording = recording_of(trace, types, results, codes, checks)
-        self.captured = tuple(trace.arrays[len(given.arrays) :])
+        self.recording, used = recording_of(trace, types, len(given.arrays), results, codes, checks)
+        self.captured = tuple(trace.arrays[position] for position in used[len(given.arrays) :])
         names = (*given.arrays, *(f"array {position} of its closure" for position in range(len(self.captured))))
         self.routine = traced_routine(name, names, fused_signature)
         self.options = (self.recording,)
@@ -134,7 +111,7 @@ class FunctionTrace:
 
     def scalars(self, arrays: Sequence[Array], numbers: Sequence[object]) -> Scalars | None:
         """Those of a call, or None if this trace does not hold for it."""
-        return () if self.numbers.is_empty else self.numbers.evaluate([*arrays, *self.captured], numbers)
+        return () if self.numbers.is_empty else self.numbers.evaluate([*arrays, *self._found], numbers)
 
     def call(self, arrays: Sequence[Array], scalars: Scalars, out: object, device: str | Device | None) -> Call:
         outs: dict[str, Any] = {}

@@ -15,7 +15,7 @@ from .streaming import streamed_call
 
 _Parameters = ParamSpec("_Parameters")
 # By thread, while it traces a fused function. Each takes a routine, its arguments and its keywords.
-tracers: dict[int, Callable[..., Any]] = {}
+tracers: dict[int, Any] = {}
 
 
 def batched(*operands: str) -> Callable[[Callable[_Parameters, Call]], Callable[_Parameters, Any]]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 
 from ..arrays import is_on_host, read_arrays
-from ..core.dtypes import Array, DType, HostArray, Shape
+from ..core.dtypes import Array, DType, Shape
 from ..core.layout import broadcast
 from ..planning.fused.graph import AxisIndex, IndexMap, identity
 from .numbers import TracedNumber, pinned
@@ -43,11 +43,11 @@ class Traced:
     traces_arrays = True
     __array_priority__ = 1000
     __hash__ = None  # type: ignore[assignment]
-    device = "cpu"  # so that it can be passed on to NumPy's functions that make constants
+    device, sycl_queue, usm_type = "cpu", None, None  # They may be passed on to functions that make constants.
 
     def __init__(self, trace: Trace, node: int, sources: Sources = SHARED) -> None:
         self.record = trace  # An array has a method called `trace`.
-        self.host: HostArray | None = None  # the constant that it was made from
+        self.origin: Array = None  # the array that it stands for, if the function found that outside its arguments
         self.read_only = ""  # why it must not be written
         self._node, self._sources = node, sources
         self._base: Traced | None = None
@@ -89,7 +89,7 @@ class Traced:
         owner._sources |= sources
         base = self._base
         if base is None or self._indices is None:
-            self._node, self._sources, self._base, self.host = node, owner._sources, None, None
+            self._node, self._sources, self._base, self.origin = node, owner._sources, None, None
             owner._is_uncertain = base is not None
         else:
             parts = identity(base.core), self._indices
@@ -123,7 +123,10 @@ class Traced:
         def extent(axis: int, arrays: Sequence[Array]) -> int:
             return _joint([tuple(arrays[source].shape[:rank]) for source, rank in ranks])[axis]
 
-        return *(self.record.numbers.of_arrays(partial(extent, axis)) for axis in range(len(self.batch))), *self.core
+        program = self.record.numbers
+        batch = [program.of_arrays(partial(extent, axis)) for axis in range(len(self.batch))]
+        program.batch_extents.update({number.slot: (self, axis) for axis, number in enumerate(batch)})
+        return *batch, *self.core
 
     @property
     def size(self) -> Any:
@@ -169,7 +172,7 @@ class Traced:
     def _refuse_value(self, *arguments: object, **keywords: object) -> Any:
         raise UntraceableError(
             "it needs the values of an array, which are not known yet. Use NumPy's or batchgemm's functions on it, "
-            "build arrays with np.stack or np.zeros_like, and leave np.asarray out"
+            "and build arrays with np.stack or np.zeros_like"
         )
 
     __array__ = __float__ = __int__ = __complex__ = __index__ = item = tolist = _refuse_value
@@ -196,7 +199,7 @@ class Traced:
             return partial(getattr(np, name), self)
         if f"method {name}" in RULES:
             return partial(RULES[f"method {name}"], self)
-        raise AttributeError(f"an array in a fused function has no attribute {name!r}")
+        raise AttributeError(f"an array in a fused function has no attribute {name!r}. Use that outside it")
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype} array, with {len(self.batch)} batch axes and members of shape {self.core}>"
@@ -221,7 +224,24 @@ class Traced:
 
 
 _METHODS = {
-    *("all", "any", "clip", "conj", "conjugate", "copy", "cumsum", "diagonal", "dot", "max", "mean", "min", "prod"),
+    *(
+        "all",
+        "any",
+        "argmax",
+        "argmin",
+        "repeat",
+        "clip",
+        "conj",
+        "conjugate",
+        "copy",
+        "cumsum",
+        "diagonal",
+        "dot",
+        "max",
+        "mean",
+        "min",
+        "prod",
+    ),
     *("ravel", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 }
 
@@ -341,12 +361,15 @@ def lift(trace: Trace, value: Any, dtype: DType | None = None) -> Traced:
         return Traced(trace, trace.literal(value, dtype))
     if _holds_traced(value):
         return np.stack([lift(trace, item) for item in value])  # type: ignore[return-value]
-    if not is_on_host(value):
+    if is_on_host(value):
+        value = np.asarray(read_arrays("fuse", {"an operand": pinned(value)}, ["an operand"])["an operand"].array)
+        if value.dtype.char in "dD" and not trace.has_float64:  # as in dpnp
+            value = value.astype(value.dtype.char.replace("d", "f").replace("D", "F"))
+        constant = Traced(trace, trace.constant(value))
+    else:
         layout = read_arrays("fuse", {"an array that the function uses": value}).popitem()[1].layout
-        return _captured(trace, value, layout.shape, layout.dtype, rank=2)
-    host = read_arrays("fuse", {"an operand": pinned(value)}, ["an operand"])["an operand"].array
-    constant = Traced(trace, trace.constant(np.asarray(host)))
-    constant.host, constant.read_only = host, "a constant"
+        constant = _captured(trace, value, layout.shape, layout.dtype, rank=len(layout.shape))
+    constant.origin, constant.read_only = value, "a constant"
     return constant
 
 
@@ -358,23 +381,32 @@ def lifted(values: Sequence[Any]) -> list[Traced]:
     return [lift(trace, value, dtype).astype(dtype, copy=False) for value in given]
 
 
+def _is_uniform(value: Traced, axes: int) -> bool:
+    """Whether it is the same all along its first axes."""
+    node = value.record.nodes[value.node]
+    if 0 in value.core[:axes]:
+        return False
+    if isinstance(value.origin, np.ndarray):
+        return np.broadcast_to(value.origin[(0,) * axes], value.core).tobytes() == value.origin.tobytes()
+    varying = [index.axis for index in node.detail if index.step] if node.name == "view" else range(len(value.core))
+    return all(axis >= axes or value.core[axis] == 1 for axis in varying)
+
+
 def _with_batch_axes(value: Traced, rank: int, peer: Traced) -> Traced:
     """For a shared value with more axes than the `rank` of a member, which so reach into the batch of its peer."""
     trace, extra = value.record, value.core[: len(value.core) - rank]
-    is_within = len(extra) <= len(peer.batch)
-    if is_within and all(extent == 1 for extent in extra):
-        return value[(0,) * len(extra)]
-    if value.host is None:
+    own = peer.shape[len(peer.batch) - len(extra) : len(peer.batch)]
+    if len(extra) <= len(peer.batch) and _is_uniform(value, len(extra)):
+        pairs = zip(extra, own, strict=True)
+        if all(extent == 1 or extent == other for extent, other in pairs):
+            return value[(0,) * len(extra)]
+    if value.origin is None:
         raise UntraceableError(
             f"it broadcasts a shared array of shape {value.core} against batch axes. An argument of one or two axes is "
             "shared by all members. Pass a stack of vectors as (..., n, 1), and a number for each member as (..., 1, 1)"
         )
-    first = value.host[(0,) * len(extra)] if value.host.size else None
-    if is_within and first is not None and np.broadcast_to(first, value.core).tobytes() == value.host.tobytes():
-        own = peer.shape[len(peer.batch) - len(extra) : len(peer.batch)]
-        if all(extent == 1 or extent == other for extent, other in zip(extra, own, strict=True)):
-            return lift(trace, first).astype(value.dtype)
-    return _captured(trace, value.host, value.core, value.host.dtype, rank).astype(value.dtype)
+    dtype = value.origin.dtype if isinstance(value.origin, np.ndarray) else lift(trace, value.origin).dtype
+    return _captured(trace, value.origin, value.core, dtype, rank).astype(value.dtype)
 
 
 def aligned(values: Sequence[Traced], kept: Sequence[int] = ()) -> tuple[Sources, Shape, list[int]]:

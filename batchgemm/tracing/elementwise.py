@@ -33,7 +33,7 @@ def astype(x: Traced, dtype: DTypeLike, *, copy: bool = True) -> Traced:
         warnings.warn("Casting complex values to real discards the imaginary part", np.exceptions.ComplexWarning, 2)
         x = x.real
     converted = x.like(x.record.converted(x.node, wanted))
-    converted.host = x.host
+    converted.origin = x.origin
     return converted
 
 

@@ -16,7 +16,7 @@ from batchgemm_kernels.abi.gemm_features import Expression
 
 from ..planning.fused.graph import needed
 from .arrays import RULES, Traced, argument, lift, primitive
-from .stand_in_modules import with_stand_ins
+from .stand_ins import with_stand_ins
 from .trace import Trace
 
 MAX_DECISIONS, MAX_STEPS = 256, 2000

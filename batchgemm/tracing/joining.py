@@ -14,7 +14,7 @@ from ..core.dtypes import INDEX
 from ..planning.fused.graph import AxisIndex, identity
 from .arrays import Traced, across_members, aligned, assigned, lift, lifted, rule, trace_of
 from .numbers import pinned
-from .views import along, diagonal, expand_dims, ravel
+from .views import along, diagonal, expand_dims, listed, ravel, reshaped
 
 
 @rule(np.concatenate)
@@ -47,7 +47,9 @@ def concatenate(arrays: Sequence[Any], axis: int | None = 0, *, dtype: DTypeLike
 def stack(arrays: Sequence[Any], axis: int = 0, *, dtype: DTypeLike = None) -> Traced:
     trace = trace_of([arrays])
     parts = [lift(trace, part) for part in arrays]
-    constants = [part if part.host is None else np.expand_dims(part.host, pinned(axis)) for part in parts]
+    constants = [
+        np.expand_dims(part.origin, pinned(axis)) if isinstance(part.origin, np.ndarray) else part for part in parts
+    ]
     return concatenate(
         [expand_dims(part, axis) if isinstance(part, Traced) else part for part in constants], axis, dtype=dtype
     )
@@ -89,11 +91,32 @@ def block(arrays: Any) -> Traced:
     return joined(arrays)
 
 
-@rule(np.split, np.array_split)
-def split(ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Traced]:
+def _split(function: Any, ary: Traced, indices_or_sections: Any, axis: int = 0) -> list[Traced]:
     own = ary.member_axis(axis, "it splits")
-    pieces = np.array_split(np.arange(ary.core[own]), pinned(indices_or_sections))
+    pieces = function(np.arange(ary.core[own]), pinned(indices_or_sections))
     return [along(ary, own, slice(piece[0], piece[-1] + 1) if piece.size else slice(0)) for piece in pieces]
+
+
+rule(np.split)(partial(_split, np.split))
+rule(np.array_split)(partial(_split, np.array_split))
+
+
+@rule(np.repeat)
+def repeat(a: Any, repeats: int, axis: int) -> Any:
+    own, count = a.member_axis(axis, "it repeats along"), operator.index(repeats)
+    spread = along(a, own + 1, None)
+    shape = (*a.core[: own + 1], count, *a.core[own + 1 :])
+    repeated = a.like(a.record.broadcast(spread.node, shape))
+    return reshaped(repeated, (*a.core[:own], a.core[own] * count, *a.core[own + 1 :])).copy()
+
+
+@rule(np.diff)
+def diff(a: Any, n: int = 1, axis: int = -1) -> Any:
+    own = a.member_axis(axis, "it takes differences along")
+    for _ in range(n):
+        later, earlier = along(a, own, slice(1, None)), along(a, own, slice(-1))
+        a = later ^ earlier if a.dtype.kind == "b" else later - earlier
+    return a
 
 
 @rule(np.roll)
@@ -107,7 +130,7 @@ def roll(a: Traced, shift: int, axis: int) -> Traced:
 def full_like(a: Traced, fill_value: Any, dtype: DTypeLike = None, *, shape: Any = None) -> Traced:
     trace, core = a.record, a.core
     if shape is not None:
-        extents = list(shape if isinstance(shape, list | tuple) else (shape,))
+        extents = listed(shape)
         rank = len(a.batch)
         if len(extents) < rank or not all(map(operator.eq, extents[:rank], a.shape)):
             raise across_members("it makes an array with other batch axes")

@@ -31,6 +31,7 @@ class NumberProgram:
     def __init__(self, arrays: Sequence[Array], numbers: Sequence[object], lift: Callable[[Array], Any]) -> None:
         """`lift` makes a traced array of a constant one."""
         self.lift = lift
+        self.batch_extents: dict[int, tuple[Any, int]] = {}  # by slot: the traced array, and its axis
         self._values: list[Any] = [arrays, *numbers]
         self._first = len(self._values)
         self._steps: dict[int, _Step] = {}
@@ -85,7 +86,7 @@ class NumberProgram:
                 live.update((slot, *step.operands))
         self._steps = {slot: step for slot, step in self._steps.items() if slot in live}
         self._values = [None] * len(self._values)
-        del self.lift
+        del self.lift, self.batch_extents
 
     def evaluate(self, arrays: Sequence[Array], numbers: Sequence[object]) -> Scalars | None:
         """The scalars of a call, or None if the trace does not hold for it."""

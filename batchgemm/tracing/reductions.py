@@ -70,6 +70,22 @@ rule(np.any)(partial(_truth, "sum"))
 rule(np.all)(partial(_truth, "prod"))
 
 
+for _ufunc, _reduction in ("add", np.sum), ("multiply", np.prod), ("maximum", np.max), ("minimum", np.min):
+    rule(f"{_ufunc}.reduce")(partial(lambda reduce, a, axis=0, **rest: reduce(a, axis, **rest), _reduction))
+
+
+def _place_of(name: str, a: Any, axis: int, *, keepdims: bool = False) -> Any:
+    """The first that is the extreme, or is NaN."""
+    own = a.member_axis(axis, "it searches along")
+    counts = np.arange(a.core[own]).reshape(-1, *[1] * (len(a.core) - own - 1))
+    is_found = (a == reduced(name, a, [own], keepdims=True)) | (a != a)
+    return np.where(is_found, counts, a.core[own]).min(axis, keepdims=keepdims)
+
+
+rule(np.argmax)(partial(_place_of, "max"))
+rule(np.argmin)(partial(_place_of, "min"))
+
+
 @rule(np.mean)
 def mean(a: Traced, axis: Any = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Any:
     wanted = np.zeros(1, a.dtype).mean(dtype=dtype).dtype

@@ -36,6 +36,7 @@ class Trace:
         self.batches: dict[int, Shape] = {}  # of the arrays, in the call that is traced
         self.numbers = NumberProgram(self.arrays, numbers, lambda array: lift(self, array))
         self.truths_are_numbers = False  # as Python's are, and NumPy's are not
+        self.has_float64 = True
         self.is_over = False
         self._known: dict[Node, int] = {}
 

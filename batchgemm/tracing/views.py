@@ -13,7 +13,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..core.dtypes import HostArray, Shape
 from ..planning.fused.graph import AxisIndex, identity
 from .arrays import Traced, across_members, aligned, assigned, lift, rule
-from .numbers import pinned
+from .numbers import TracedNumber, pinned
 from .trace import UntraceableError
 
 _MAX_GATHERED = 4096  # elements of a member
@@ -191,7 +191,7 @@ def reshaped(x: Traced, core: Shape) -> Traced:
 
 def _member_shape(x: Traced, shape: Any, verb: str) -> list[int]:
     """The extents that follow the batch's, in a shape that must start with those."""
-    extents, rank = _listed(shape), len(x.batch)
+    extents, rank = listed(shape), len(x.batch)
     own = zip(extents, x.shape[:rank], strict=False)
     if len(extents) < rank or not all(given == extent or given == -1 for given, extent in own):
         raise across_members(f"it {verb} the batch axes")
@@ -204,7 +204,7 @@ def reshape(a: Traced, shape: Any = None, order: str = "C", *, newshape: Any = N
         raise UntraceableError(f"it reshapes in order {order!r}. Transpose the member instead")
     shape = newshape if shape is None else shape
     core, size = _member_shape(a, shape, "reshapes"), math.prod(a.core)
-    is_free = any(extent == -1 for extent in _listed(shape)[: len(a.batch)])
+    is_free = any(extent == -1 for extent in listed(shape)[: len(a.batch)])
     if is_free and math.prod(core) != size:
         raise across_members("it reshapes the batch axes")
     return reshaped(a, np.broadcast_to(False, size).reshape(core).shape)
@@ -227,12 +227,18 @@ def _flatten(a: Traced) -> Traced:
 
 @rule(np.broadcast_to)
 def broadcast_to(array: Traced, shape: Any) -> Traced:
+    if not array.sources and (owner := owner_of_batch(listed(shape))) is not None:
+        core = tuple(_member_shape(owner, shape, "broadcasts"))
+        _, _, (_, node) = aligned(
+            [owner.like(array.record.broadcast(array.record.literal(0, array.dtype), core)), array]
+        )
+        array = owner.like(node)
     if array.sources:
         core = tuple(_member_shape(array, shape, "broadcasts"))
         if len(core) != len(array.core):
             raise across_members("it broadcasts the batch axes")
     else:
-        core = tuple(map(operator.index, _listed(shape)))
+        core = tuple(map(operator.index, listed(shape)))
     if np.broadcast_shapes(array.core, core) != core:
         raise ValueError(f"members of shape {array.core} cannot be broadcast to {core}")
     view = array.maybe_viewed(array.record.broadcast(array.node, core))
@@ -240,7 +246,16 @@ def broadcast_to(array: Traced, shape: Any) -> Traced:
     return view
 
 
-def _listed(shape: Any) -> list[Any]:
+def owner_of_batch(shape: Sequence[Any]) -> Traced | None:
+    """The array whose batch axes a shape starts with, if it does."""
+    first = shape[0] if shape else None
+    owner, axis = (
+        first.program.batch_extents.get(first.slot, (None, 0)) if isinstance(first, TracedNumber) else (None, 0)
+    )
+    return owner if axis == 0 else None
+
+
+def listed(shape: Any) -> list[Any]:
     return list(shape if isinstance(shape, list | tuple | np.ndarray) else (shape,))
 
 

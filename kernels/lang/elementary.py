@@ -8,8 +8,10 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from functools import partial
 
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
@@ -182,6 +184,11 @@ def _arctan_of_reciprocal(n: int, bits: int) -> int:
     return sum((-1) ** k * ((1 << bits) // n ** (2 * k + 1) // (2 * k + 1)) for k in range(bits // 4))
 
 
+def _pi_times_power_of_two(bits: int) -> int:
+    """By Machin's formula."""
+    return 16 * _arctan_of_reciprocal(5, bits) - 4 * _arctan_of_reciprocal(239, bits)
+
+
 def _in_turns(x: Lanes) -> tuple[Lanes, Lanes]:
     """x / 2 pi less a whole number, as a sum of two numbers, for an x that is not far below 1 in size.
 
@@ -191,8 +198,7 @@ def _in_turns(x: Lanes) -> tuple[Lanes, Lanes]:
     digits, shift = x.format.fraction_bits + 1, x.format.bias // 2
     count = (x.format.bias + 16) // digits + 2
     bits = count * digits + 32
-    pi = 16 * _arctan_of_reciprocal(5, bits) - 4 * _arctan_of_reciprocal(239, bits)  # Machin's formula
-    reciprocal = (1 << bits + count * digits) // (2 * pi)
+    reciprocal = (1 << bits + count * digits) // (2 * _pi_times_power_of_two(bits))
     scaled = x * 2.0**-shift
     total = error = x.number(0)
     for index in range(1, count + 1):
@@ -208,11 +214,34 @@ def _in_turns(x: Lanes) -> tuple[Lanes, Lanes]:
 
 def cos_and_sin(x: Lanes) -> tuple[Lanes, Lanes]:
     """It takes an x of any size. The errors are small beside 1, and for an x below pi / 4 also beside the sine."""
+    return _from_quarters(*_in_quarters(x))
+
+
+def _in_quarters(x: Lanes) -> tuple[Lanes, Lanes]:
+    """A whole number of quarter turns, and the angle that is left."""
     turns, error = _in_turns(x)
     size = x.intrinsic("fabs")
     quarters = size.where("<", math.pi / 4, 0, (turns * 4).intrinsic("rint"))
-    angle = size.where("<", math.pi / 4, x, (quarters.fma(-0.25, turns) + error) * math.tau)
-    terms = range(x.format.exp_terms // 2 + 2, -1, -1)
+    return quarters, size.where("<", math.pi / 4, x, (quarters.fma(-0.25, turns) + error) * math.tau)
+
+
+def _in_quarters_quickly(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Cody and Waite's method, with pi / 2 in three parts. Only a large x takes the long way."""
+    builder, size, limit = x.builder, x.intrinsic("fabs"), 2.0 ** (x.format.fraction_bits // 2)
+    quarters, angle = (x * (2 / math.pi)).intrinsic("rint"), x
+    left = Fraction(_pi_times_power_of_two(256), 2**257)
+    for _ in range(3):
+        part = float(np.array(float(left), x.kind.scalar.name))
+        angle, left = quarters.fma(-part, angle), left - Fraction(part)
+    slots = [cgutils.alloca_once_value(builder, each.value) for each in (quarters, angle)]
+    with builder.if_then(any_lane(builder, builder.fcmp_ordered(">", size.value, x.of(limit))), likely=False):
+        for slot, exact, quick in zip(slots, _in_quarters(x), (quarters, angle), strict=True):
+            builder.store(size.where(">", limit, exact, quick).value, slot)
+    return x.new(builder.load(slots[0])), x.new(builder.load(slots[1]))
+
+
+def _from_quarters(quarters: Lanes, angle: Lanes) -> tuple[Lanes, Lanes]:
+    terms = range(angle.format.exp_terms // 2 + 2, -1, -1)
     square = angle * angle
     cos, sin = (square.polynomial([(-1) ** n / math.factorial(2 * n + odd) for n in terms]) for odd in (0, 1))
     sin = sin * angle
@@ -274,11 +303,11 @@ def erf(x: Lanes) -> Lanes:
 
 
 def cos(x: Lanes) -> Lanes:
-    return cos_and_sin(x)[0]
+    return _from_quarters(*_in_quarters_quickly(x))[0]
 
 
 def sin(x: Lanes) -> Lanes:
-    return x.where("==", 0, x, cos_and_sin(x)[1])
+    return x.where("==", 0, x, _from_quarters(*_in_quarters_quickly(x))[1])
 
 
 def copysign(x: Lanes, y: Lanes) -> Lanes:

@@ -89,7 +89,16 @@ def writes(a, shared, vector):
     return x, same, row, turned, before, filled, flat
 
 
-@pytest.mark.parametrize("function", [views, joins, reductions, products, writes])
+def creations(a, shared, vector):
+    a, scale = np.asarray(a), np.asarray(vector[0])
+    built = np.zeros((a.shape[0], 2, 2), dtype=a.dtype)
+    built[:, 0, 1] = np.array(a, copy=True)[:, 1, 1] * scale
+    spread = np.broadcast_to(shared, (*a.shape[:-2], 5, 3)), np.broadcast_to(shared[:4], (len(a), 4, 3))
+    searches = a.argmax(-1), np.argmin(a.round(), 1, keepdims=True), np.add.reduce(a, -1), np.diff(a, 2), a.repeat(2, 1)
+    return built, spread[0], np.concatenate([a, spread[1]], -1), np.full(a.shape[:2], 2), *searches
+
+
+@pytest.mark.parametrize("function", [creations, views, joins, reductions, products, writes])
 def test_on_the_chip(xp, function):
     assert_fuses(function, A, SHARED, VECTOR, xp=xp)
 

@@ -107,7 +107,7 @@ def reads_a_changed_base(a):
         (lambda a: a * np.linalg.det(a), "lines up a batch axis"),
         (lambda a: a[a > 0], "indexes with an array's values"),
         (lambda a: np.sort(a), "np.sort, which has no rule"),
-        (lambda a: np.asarray(a) * 2, "leave np.asarray out"),
+        (lambda a: a * float(a[..., 0, 0]), "needs the values of an array"),
         (lambda a: np.exp(a, where=a > 0), "passes 'where' to np.exp"),
         (lambda a: a.nonzero(), "no attribute 'nonzero'"),
         (lambda a: linalg.norm(a), "batch axis"),

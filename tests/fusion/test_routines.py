@@ -108,7 +108,9 @@ def test_scipys_and_dpnps_functions_are_understood(sycl):
     import dpnp
 
     def function(a):
-        return scipy.linalg.cholesky(dpnp.exp(a * 0) + a + dpnp.eye(3), lower=True) @ dpnp.linalg.inv(a)
+        return scipy.linalg.cholesky(
+            dpnp.exp(a * 0) + a + dpnp.eye(3, sycl_queue=a.sycl_queue), lower=True
+        ) @ dpnp.linalg.inv(a)
 
     a = definite(9, 3, 3)
     expected = np.linalg.cholesky(1 + a + np.eye(3)) @ np.linalg.inv(a)

@@ -119,17 +119,39 @@ def test_what_cannot_be_watched_is_traced_at_every_call():
         assert "traced at every call, since it" in str(bg.plan(fused, A))
 
 
-def test_an_array_with_batch_axes_in_a_closure_is_read_at_each_call(xp):
-    weights = xp.array(normal(5, 1, 1))
-    fused = bg.fuse(lambda a: a * weights)
+def test_arrays_in_a_closure_are_read_at_each_call(xp, count):
+    weights, matrix, model = xp.array(normal(5, 1, 1)), xp.array(normal(2, 2)), Model(xp.array(normal(2, 2)))
+    named, hidden = bg.fuse(lambda a: matrix @ a * weights), bg.fuse(lambda a: a + model.scale * 2)
     for _ in range(2):
-        assert_close(xp.host(fused(xp.array(A))), A * xp.host(weights))
+        assert_close(xp.host(named(xp.array(A))), xp.host(matrix) @ A * xp.host(weights))
+        assert_close(xp.host(hidden(xp.array(A))), A + xp.host(model.scale) * 2)
         weights *= 2
+        matrix += 1
+        model.scale += 1
+    assert count() == (4 if xp.module is np else 3)  # The kernel itself reads what the function names on a device.
+
+
+def test_a_function_that_assigns_to_a_global_or_its_closure_does_so_at_each_call(monkeypatch):
+    monkeypatch.setitem(globals(), "SCALE", 3.0)
+    total = 3.0
+
+    def grow():
+        global SCALE
+        SCALE += 1
+
+    def own(a):
+        nonlocal total
+        total += 1
+        return a * total
+
+    for function in own, lambda a: grow() or a * SCALE:
+        fused = bg.fuse(function)
+        assert_close([fused(A), fused(A)], [A * 4, A * 5])
 
 
 def test_numbers_and_batch_counts_cost_no_trace_and_no_compile(count):
     def function(a, dt, turns):
-        return 1 / (a * dt) + dt**2 / 2 * a / a.shape[0] + (turns + 1), dt / 4
+        return 1 / (a * dt) + np.array([[1, dt], [dt**2 / 2, 0]]) @ a / a.shape[0] + (turns + 1), dt / 4
 
     fused = bg.fuse(function)
     fused(A, 0.5, 1)
@@ -143,7 +165,8 @@ def test_numbers_and_batch_counts_cost_no_trace_and_no_compile(count):
 
 def test_a_number_whose_value_is_needed_traces_again_but_compiles_nothing(count):
     def function(a, dt):
-        motion = np.array([[1, dt], [0, 1]])
+        motion = np.eye(2)
+        motion[0, 1] = dt
         return motion @ a * math.sqrt(abs(dt)) if dt > 0 else motion @ a * 7.0
 
     fused = bg.fuse(function)
