@@ -10,6 +10,7 @@ import numpy as np
 from batchgemm_kernels.abi.scalars import GRANULE
 
 from ...core.arithmetic import round_up
+from ...core.device import Device
 from ...core.dtypes import Shape
 from ...core.launch import Address, Constant, View
 from ...core.layout import dense_layout
@@ -65,10 +66,13 @@ def _is_plain(stack: Stack) -> bool:
     return is_steady and stack.view.layout.is_aligned and not stack.view.layout.is_lazy
 
 
-def _shares_a_factor(given: Mapping[int, Stack]) -> bool:
+def _shares_a_factor(given: Mapping[int, Stack], device: Device) -> bool:
     """Whether a lone product is one large matrix product, with the batch in its rows, which has its own kernels."""
     shared = [stack.view.layout for stack in given.values() if stack.is_shared]
-    return len(given) == 2 and len(shared) == 1 and math.prod(shared[0].shape) >= _LARGE_FACTOR
+    if len(given) != 2 or len(shared) != 1:
+        return False
+    gains_later = device.kind != "cpu" and shared[0].dtype.itemsize == 4  # It has no matrix engine to gain from.
+    return math.prod(shared[0].shape) >= _LARGE_FACTOR * (4 if gains_later else 1)
 
 
 class _Planner:
@@ -96,7 +100,7 @@ class _Planner:
         used = needed(self._nodes, [root for root, _ in roots], known)
         given = {index: known[index] for index in used if index in known}
         steps = [self._nodes[index].name for index in used if index not in given and self._nodes[index].name != "view"]
-        may_fuse = self._may_fuse and not (steps == ["product"] and _shares_a_factor(given))
+        may_fuse = self._may_fuse and not (steps == ["product"] and _shares_a_factor(given, program.device))
         only_products = not may_fuse and set(steps) <= {"product", "convert"}  # Those kernels take any strides.
         for index, stack in given.items():
             if not (only_products or _is_plain(stack)):
