@@ -81,7 +81,7 @@ def test_a_grouped_plan_by_either_name_pickles_with_its_arrays(host):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: bg.plan(np.linalg.inv, A), TypeError, "inv is not a BLAS or linalg routine"),
+        (lambda: bg.plan(np.linalg.inv, A), TypeError, "inv is not a routine of batchgemm"),
         (lambda: bg.plan(linalg.inv, identities(2), device="cpu"), TypeError, "takes no device"),
         (lambda: bg.plan(linalg.inv, identities(2), colour=1), TypeError, "plan: inv: .*colour"),
         (lambda: bg.plan(linalg.inv, A), ValueError, "inv: .*must be square"),

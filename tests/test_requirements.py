@@ -8,7 +8,7 @@ from packaging.requirements import Requirement
 
 PROJECT = (Path(__file__).parents[1] / "pyproject.toml").read_text()
 (LISTED,) = re.findall(r"^dependencies = \[$(.*?)^\]", PROJECT, re.MULTILINE | re.DOTALL)
-EVERYWHERE = {"cloudpickle", "ml_dtypes", "numpy", "rich"}
+EVERYWHERE = {"cloudpickle", "ml_dtypes", "numpy", "opt_einsum", "rich"}
 
 
 def required(system, machine, python):
