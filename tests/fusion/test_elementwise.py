@@ -51,7 +51,8 @@ def test_functions_of_two_reals(xp, dtype):
         expected = [function(x.astype(np.longdouble), y) for function in BINARY]
     found = list(map(xp.host, found))
     # A power's error grows with its exponent, and log(exp(x) + exp(y)) may cancel.
-    sizes = np.where(np.isfinite(y), 8 + abs(y), 8), np.where(np.isfinite(x + y), 8 * (abs(x) + abs(y) + 1), 8)
+    are_finite = np.isfinite(x) & np.isfinite(y)
+    sizes = np.where(np.isfinite(y), 8 + abs(y), 8), np.where(are_finite, 8 * (abs(x) + abs(y) + 1), 8)
     for function, size, scale in (np.power, sizes[0], abs(expected[0])), (np.logaddexp, sizes[1], 1):
         own, exact = found[BINARY.index(function)], expected[BINARY.index(function)]
         with np.errstate(all="ignore"):

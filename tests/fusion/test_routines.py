@@ -15,7 +15,11 @@ from tests.sampling import IS_LARGE, every
 def without_phases(name, result):
     if name == "cho_factor":
         return result[0]
-    return [abs(each) for each in leaves(result)] if name in ("eigh", "svd") else result
+    if name == "svd" and isinstance(result, tuple):  # Any basis may complete the singular vectors.
+        u, values, vh = result
+        count = values.shape[-1]
+        return abs(u[..., :count]), values, abs(vh[..., :count, :]), u.mT.conj() @ u, vh @ vh.mT.conj()
+    return [abs(each) for each in leaves(result)] if name == "eigh" else result
 
 
 def is_over_members(arrays, arguments):

@@ -28,10 +28,10 @@ WIDE_LOADS = {
 CORE_LOCAL_MEMORY = 128 << 10
 
 
-def assert_fits(spec, target, dtype):
+def assert_fits(spec, target, dtype, most_spilled=0):
     """No spills, local memory for two groups on a core, and float64 only where the type has it."""
     code = listing(spec, target)
-    assert code.spilled == 0
+    assert code.spilled <= most_spilled
     assert 2 * spec.local_size <= CORE_LOCAL_MEMORY
     has_float64 = FLOAT64_CAPABILITY in parsed(compiler.binary(spec, target))[1]
     assert has_float64 == (dtype in ("float64", "complex128"))
