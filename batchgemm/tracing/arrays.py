@@ -224,25 +224,8 @@ class Traced:
 
 
 _METHODS = {
-    *(
-        "all",
-        "any",
-        "argmax",
-        "argmin",
-        "repeat",
-        "clip",
-        "conj",
-        "conjugate",
-        "copy",
-        "cumsum",
-        "diagonal",
-        "dot",
-        "max",
-        "mean",
-        "min",
-        "prod",
-    ),
-    *("ravel", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
+    *("all", "any", "argmax", "argmin", "clip", "conj", "conjugate", "copy", "cumsum", "diagonal", "dot", "max"),
+    *("mean", "min", "prod", "ravel", "repeat", "round", "squeeze", "std", "sum", "swapaxes", "take", "trace", "var"),
 }
 
 
@@ -335,7 +318,7 @@ def argument(trace: Trace, position: int, shape: Shape, dtype: DType, rank: int)
     trace.batches[position] = shape[:first]
     node = trace.add("argument", [], shape[first:], dtype, position)
     if 0 in shape[first:]:
-        node = trace.broadcast(trace.literal(0, dtype), shape[first:])
+        node = trace.zeros(shape[first:], dtype)
     value = Traced(trace, node, frozenset([position]) if first else SHARED)
     value.read_only = "an argument"
     return value

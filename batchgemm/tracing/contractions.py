@@ -16,7 +16,7 @@ from .arrays import SHARED, Traced, across_members, aligned, lift, lifted, primi
 from .numbers import pinned
 from .reductions import reduced
 from .subscripts import Equation, Path, parsed, path_of, read_optimize, split_operands, tensordot_subscripts
-from .trace import FLOAT32, is_half
+from .trace import widened
 from .views import moveaxis
 
 _USUAL_BATCH = 4096  # It stands for every batch count in the choice of an order, so that they share a kernel.
@@ -25,14 +25,10 @@ _USUAL_BATCH = 4096  # It stands for every batch count in the choice of an order
 def product(a: Traced, b: Traced, summed: int) -> Traced:
     """The sum of `a * b` over their last axes, which broadcast. They have one type."""
     trace, dtype = a.record, a.dtype
-    wide = FLOAT32 if is_half(dtype) else dtype
+    wide = widened(dtype)
     sources, shape, nodes = aligned([a.astype(wide, copy=False), b.astype(wide, copy=False)])
     kept = shape[: len(shape) - summed]
-    node = (
-        trace.add("product", nodes, kept, wide, summed)
-        if 0 not in shape
-        else trace.broadcast(trace.literal(0, wide), kept)
-    )
+    node = trace.add("product", nodes, kept, wide, summed) if 0 not in shape else trace.zeros(kept, wide)
     return Traced(trace, node, sources).astype(dtype)
 
 
@@ -116,7 +112,7 @@ def _labelled(value: Traced, term: str, extents: dict[str, int]) -> _Labelled:
 def contract(values: Sequence[Traced], equation: Equation, path: Path, only_products: bool = False) -> Traced:
     """The equation is that of one member. With `only_products`, no step needs a kernel of its own."""
     trace, extents, dtype = values[0].record, equation.extents, values[0].dtype
-    wide = FLOAT32 if is_half(dtype) else dtype
+    wide = widened(dtype)
     operands = [
         _labelled(Traced(trace, value.node).astype(wide), term, extents)
         for value, term in zip(values, equation.terms, strict=True)

@@ -15,7 +15,7 @@ from ..core.dtypes import DType, real_type
 from . import complex_functions
 from .arrays import RULES, Traced, is_weak, lift, lifted, primitive, rule, trace_of
 from .numbers import TracedNumber, pinned
-from .trace import FLOAT32, UntraceableError, is_half
+from .trace import UntraceableError, widened
 
 _BOOL = np.dtype(bool)
 _MAX_WHOLE_POWER = 64
@@ -293,7 +293,8 @@ def apply_ufunc(ufunc: Any, *operands: Any, dtype: DTypeLike = None) -> Traced:
     if len(set(types)) > 1 or (result_type == _BOOL and types[0].kind in "iu" and _is_out_of_range(given, types[0])):
         types = [np.dtype(float)] * len(types)  # NumPy compares such integers without a common type.
     values = [
-        _widened(lift(trace, value, kind).astype(kind, copy=False)) for value, kind in zip(given, types, strict=True)
+        lift(trace, value, kind).astype(kind, copy=False).astype(widened(kind), copy=False)
+        for value, kind in zip(given, types, strict=True)
     ]
     rules = complex_functions.RULES if values[0].dtype.kind == "c" else _ON_REALS
     if name not in _ON_ALL and name not in rules:
@@ -304,7 +305,3 @@ def apply_ufunc(ufunc: Any, *operands: Any, dtype: DTypeLike = None) -> Traced:
 def _is_out_of_range(values: list[Any], dtype: DType) -> bool:
     limits = np.iinfo(dtype)
     return any(is_weak(value) and not limits.min <= value <= limits.max for value in values)
-
-
-def _widened(x: Traced) -> Traced:
-    return x.astype(FLOAT32) if is_half(x.dtype) else x

@@ -135,7 +135,7 @@ def full_like(a: Traced, fill_value: Any, dtype: DTypeLike = None, *, shape: Any
         if len(extents) < rank or not all(map(operator.eq, extents[:rank], a.shape)):
             raise across_members("it makes an array with other batch axes")
         core = tuple(map(operator.index, extents[rank:]))
-    zeros = a.like(trace.broadcast(trace.literal(0, a.dtype if dtype is None else np.dtype(dtype)), core))
+    zeros = a.like(trace.zeros(core, a.dtype if dtype is None else np.dtype(dtype)))
     return assigned(zeros, fill_value)
 
 
@@ -177,6 +177,4 @@ def diag(v: Traced, k: int = 0) -> Traced:
     trace, (length,), k = v.record, v.core, operator.index(k)
     core = (length + abs(k),) * 2
     places = identity(core), (AxisIndex(max(-k, 0), 1, 0), AxisIndex(max(k, 0), 1, 0))
-    return v.like(
-        trace.add("assembly", [trace.broadcast(trace.literal(0, v.dtype), core), v.node], core, v.dtype, places)
-    )
+    return v.like(trace.add("assembly", [trace.zeros(core, v.dtype), v.node], core, v.dtype, places))

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from ..core.dtypes import DType
 from .arrays import Traced, rule
 from .numbers import pinned
-from .trace import FLOAT32, UntraceableError, is_half
+from .trace import UntraceableError, widened
 from .views import along, diagonal, permuted, reshaped
 
 _ON_TRUTHS = {"sum": "max", "prod": "min"}
@@ -32,7 +32,7 @@ def reduced(name: str, a: Traced, axes: list[int], keepdims: bool = False) -> Tr
         raise ValueError(f"{name}: a member has no elements along the axes that are reduced")
     if name in ("max", "min") and a.dtype.kind == "c":
         raise UntraceableError(f"it takes the {name} of complex numbers. Use their abs, .real or .imag")
-    wide = permuted(a, kept + axes).astype(FLOAT32 if is_half(a.dtype) else a.dtype)
+    wide = permuted(a, kept + axes).astype(widened(a.dtype))
     if count:
         kernels = _ON_TRUTHS.get(name, name) if a.dtype.kind == "b" else name
         node = (
@@ -90,7 +90,7 @@ rule(np.argmin)(partial(_place_of, "min"))
 def mean(a: Traced, axis: Any = None, dtype: DTypeLike = None, *, keepdims: bool = False) -> Any:
     wanted = np.zeros(1, a.dtype).mean(dtype=dtype).dtype
     count = math.prod(a.core[each] for each in member_axes(a, axis))
-    return (_total("sum", a, axis, FLOAT32 if is_half(wanted) else wanted, keepdims=keepdims) / count).astype(wanted)
+    return (_total("sum", a, axis, widened(wanted), keepdims=keepdims) / count).astype(wanted)
 
 
 @rule(np.var)

@@ -27,6 +27,11 @@ def is_half(dtype: DType) -> bool:
     return dtype.name in ("float16", "bfloat16")
 
 
+def widened(dtype: DType) -> DType:
+    """The type that its arithmetic is done in."""
+    return FLOAT32 if is_half(dtype) else dtype
+
+
 class Trace:
     def __init__(
         self, lift: Callable[[Trace, Array], Any], arrays: Sequence[Array] = (), numbers: Sequence[object] = ()
@@ -94,6 +99,9 @@ class Trace:
             value = _rounded(value, dtype)
         return self.add("literal", [], (), dtype, (value, repr(value)))
 
+    def zeros(self, shape: Shape, dtype: DType) -> int:
+        return self.broadcast(self.literal(0, dtype), shape)
+
     def number(self, number: TracedNumber, dtype: DType) -> int:
         if dtype.kind in "fc" and not is_half(dtype):
             sent = dtype
@@ -105,7 +113,7 @@ class Trace:
 
     def constant(self, values: HostArray) -> int:
         if not values.size:
-            return self.broadcast(self.literal(0, values.dtype), values.shape)
+            return self.zeros(values.shape, values.dtype)
         if not values.ndim and values.dtype.name in SCALAR_TYPES:
             return self.literal(values.item(), values.dtype)
         # A broadcast keeps its size.

@@ -12,7 +12,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from ..core.dtypes import HostArray, Shape
 from ..planning.fused.graph import AxisIndex, identity
-from .arrays import Traced, across_members, aligned, assigned, lift, rule
+from .arrays import Traced, across_members, aligned, assigned, lift, rule, trace_of
 from .numbers import TracedNumber, pinned
 from .trace import UntraceableError
 
@@ -89,7 +89,7 @@ def getitem(x: Traced, key: object) -> Traced:
         return view if view.ndim else view.copy()  # NumPy gives a number
     picked = _picked(x, entries)
     if not picked.size:
-        return x.like(trace.broadcast(trace.literal(0, x.dtype), picked.shape))
+        return x.like(trace.zeros(picked.shape, x.dtype))
     parts = [trace.view(x.node, (), _at(x.core, number)) for number in picked.flat]
     places = tuple(_at(picked.shape, number) for number in range(picked.size))
     return x.like(trace.add("assembly", parts, picked.shape, x.dtype, places))
@@ -229,9 +229,7 @@ def _flatten(a: Traced) -> Traced:
 def broadcast_to(array: Traced, shape: Any) -> Traced:
     if not array.sources and (owner := owner_of_batch(listed(shape))) is not None:
         core = tuple(_member_shape(owner, shape, "broadcasts"))
-        _, _, (_, node) = aligned(
-            [owner.like(array.record.broadcast(array.record.literal(0, array.dtype), core)), array]
-        )
+        _, _, (_, node) = aligned([owner.like(array.record.zeros(core, array.dtype)), array])
         array = owner.like(node)
     if array.sources:
         core = tuple(_member_shape(array, shape, "broadcasts"))
@@ -261,7 +259,7 @@ def listed(shape: Any) -> list[Any]:
 
 @rule(np.broadcast_arrays)
 def broadcast_arrays(*args: Any) -> tuple[Traced, ...]:
-    trace = next(value.record for value in args if isinstance(value, Traced))
+    trace = trace_of(args)
     sources, _, nodes = aligned([lift(trace, value) for value in args])
     return tuple(Traced(trace, node, sources) for node in nodes)
 

@@ -100,6 +100,10 @@ def _define(symbols: tuple[Any, ...], compute: Callable[..., Any], compares: boo
             lower_builtin(symbol, *pair)(lower)
 
 
+def multiply_parts(builder: Builder, kind: LaneNumber, x: Parts, y: Parts) -> Parts:
+    return add_product(builder, kind, [], x, y)
+
+
 def _divide(builder: Builder, kind: LaneNumber, x: Parts, y: Parts) -> Parts:
     (real,) = y  # a complex divisor needs scaling: see `divisor`
     return [builder.fdiv(part, real) for part in x]
@@ -112,7 +116,7 @@ def _compare(relation: str, builder: Builder, kind: LaneNumber, x: Parts, y: Par
 
 _define((operator.add, operator.iadd), add_parts)
 _define((operator.sub, operator.isub), subtract_parts)
-_define((operator.mul, operator.imul), lambda builder, kind, x, y: add_product(builder, kind, [], x, y))
+_define((operator.mul, operator.imul), multiply_parts)
 _define((operator.truediv,), _divide)
 for _name, _relation in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "=="}.items():
     _define((getattr(operator, _name),), partial(_compare, _relation), compares=True)

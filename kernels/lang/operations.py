@@ -10,7 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..abi.scalars import SCALAR_TYPES, ScalarType
-from .algebra import Parts, add_parts, add_product, subtract_parts
+from .algebra import Parts, add_parts, multiply_parts, subtract_parts
 from .conversion import converted
 from .elementary import FUNCTIONS, Lanes
 from .emit import Builder, Value, constant
@@ -68,7 +68,7 @@ def _converted(builder: Builder, value: Value, source: Vector, scalar: ScalarTyp
 
 def _on_complex(builder: Builder, name: str, kind: LaneNumber, x: Parts, y: Parts | None = None) -> Parts:
     if y is not None:
-        compute = {"add": add_parts, "sub": subtract_parts, "mul": _multiply_parts}[name]
+        compute = {"add": add_parts, "sub": subtract_parts, "mul": multiply_parts}[name]
         return compute(builder, kind, x, y)
     if name == "real":
         return x[:1]
@@ -76,10 +76,6 @@ def _on_complex(builder: Builder, name: str, kind: LaneNumber, x: Parts, y: Part
         return whole(x, kind.scalar)[1:]
     real, imag = whole(x, kind.scalar)
     return [{"neg": builder.fneg(real), "conj": real}[name], builder.fneg(imag)]
-
-
-def _multiply_parts(builder: Builder, kind: LaneNumber, x: Parts, y: Parts) -> Parts:
-    return add_product(builder, kind, [], x, y)
 
 
 def on_reals(builder: Builder, name: str, kind: Vector, *operands: Value) -> Value:

@@ -112,9 +112,13 @@ class _Planner:
         phase = Phase(self._nodes, batch, given, places, codes, title)
         if not (may_fuse and self._add_kernel(phase)):
             self._add_steps(phase)
+        self._copy_back(roots, places)
+
+    def _copy_back(self, roots: Sequence[tuple[int, Stack]], places: Sequence[tuple[int, Stack]]) -> None:
+        """For the roots that were computed in temporaries."""
         for (_, stack), (_, place) in zip(roots, places, strict=True):
             if place is not stack:
-                add_copy(program, stack.view, place.view)
+                add_copy(self._program, stack.view, place.view)
 
     def _add_kernel(self, phase: Phase) -> bool:
         try:
@@ -131,9 +135,7 @@ class _Planner:
             for root, stack in phase.roots
         ]
         add_steps(self._program, phase._replace(roots=roots))
-        for (_, stack), (_, place) in zip(phase.roots, roots, strict=True):
-            if place is not stack:
-                add_copy(self._program, stack.view, place.view)
+        self._copy_back(phase.roots, roots)
 
 
 def plan_graph(

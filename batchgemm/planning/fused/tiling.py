@@ -20,7 +20,7 @@ from batchgemm_kernels.abi.fused_program import (
     work_outside_reductions,
 )
 
-from ...core.arithmetic import ceil_div
+from ...core.arithmetic import balanced_size, ceil_div
 from ...core.device import Device
 
 _TILED_AXES = 3
@@ -79,7 +79,7 @@ class _Costs:
         costs[frozenset()] += 2  # for the loop itself
         longest = sorted(range(len(steps)), key=lambda axis: (-steps[axis], -axis))[:_TILED_AXES]
         choices = [
-            sorted({ceil_div(count, ceil_div(count, most)) for most in range(1, min(count, self._room) + 1)})
+            sorted({balanced_size(count, most) for most in range(1, min(count, self._room) + 1)})
             if axis in longest
             else [1]
             for axis, count in enumerate(steps)
