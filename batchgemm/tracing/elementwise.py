@@ -290,8 +290,11 @@ def apply_ufunc(ufunc: Any, *operands: Any, dtype: DTypeLike = None) -> Traced:
     *types, result_type = ufunc.resolve_dtypes((*map(_loop_operand, given), None), **keywords)
     if name == "power" and isinstance(given[1], TracedNumber) and result_type.kind in "iu":
         given[1] = pinned(given[1])
-    if len(set(types)) > 1 or (result_type == _BOOL and types[0].kind in "iu" and _is_out_of_range(given, types[0])):
-        types = [np.dtype(float)] * len(types)  # NumPy compares such integers without a common type.
+    # NumPy compares integers exactly, even those that have no common type.
+    if {kind.kind for kind in types} == {"i", "u"}:
+        return _on_mixed_signs(ufunc, given)
+    if result_type == _BOOL and types[0].kind in "iu" and _is_out_of_range(given, types[0]):
+        return _on_distant_number(ufunc, given)
     values = [
         lift(trace, value, kind).astype(kind, copy=False).astype(widened(kind), copy=False)
         for value, kind in zip(given, types, strict=True)
@@ -300,6 +303,18 @@ def apply_ufunc(ufunc: Any, *operands: Any, dtype: DTypeLike = None) -> Traced:
     if name not in _ON_ALL and name not in rules:
         raise UntraceableError(f"it calls np.{name} on complex numbers. Use their .real and .imag")
     return (_ON_ALL.get(name) or rules[name])(*values).astype(result_type)
+
+
+def _on_mixed_signs(ufunc: Any, values: list[Any]) -> Any:
+    """A negative number is below every unsigned one, and any other fits that type."""
+    signed = next(value for value in values if value.dtype.kind == "i")
+    if_negative = ufunc(*(-1 if value is signed else 0 for value in values))
+    return np.where(signed < 0, if_negative, ufunc(*(value.astype("uint64") for value in values)))
+
+
+def _on_distant_number(ufunc: Any, values: list[Any]) -> Any:
+    """It lies to one side of every element, so small numbers of the same order and truth give the answer."""
+    return ufunc(*((2 if value > 0 else -2) if is_weak(value) else (value != 0).astype("int8") for value in values))
 
 
 def _is_out_of_range(values: list[Any], dtype: DType) -> bool:

@@ -87,6 +87,17 @@ def test_integers_and_truths(xp, dtype):
     assert_fuses(function, x, y, 3, xp=xp)
 
 
+def test_integers_without_a_common_type_are_compared_exactly(xp):
+    signed = np.array([-(2**63), -1, 0, 2**62, 2**62 + 1, 2**63 - 1]).reshape(-1, 1, 1)
+    unsigned = np.array([[0, 2**62, 2**62 + 1, 2**63, 2**64 - 1]], "uint64")
+
+    def function(x, y, large):
+        pairs = (x, y), (y, x), (x, 2**63), (-(2**63) - 1, x), (y, 2**64), (y, -1), (x, large)
+        return [relation(*pair) for relation in (np.less, np.equal, np.greater_equal) for pair in pairs]
+
+    assert_fuses(function, signed, unsigned, 2**63, xp=xp)
+
+
 def test_types_follow_numpys_promotion():
     def function(single, double, half, small, number, wide):
         weak = single * 2.5, single * number, single + 1j, half * number, small * 2, small * number, half @ half
