@@ -20,15 +20,22 @@ from numpy.linalg import LinAlgError
 
 from ..call.errors import warning_class as _warning_class
 from . import blas
+from ._banded import *  # noqa: F403
 from ._cholesky import cho_factor, cho_solve, cholesky
+from ._eig import *  # noqa: F403
 from ._eigh import eigh, eigvalsh
 from ._exponential import expm
 from ._least_squares import lstsq, pinv
 from ._lu import det, lu, lu_factor, lu_solve, slogdet
+from ._matrix_equations import *  # noqa: F403
+from ._matrix_functions import *  # noqa: F403
 from ._norms import norm
+from ._polar import *  # noqa: F403
 from ._qr import qr
+from ._schur import *  # noqa: F403
 from ._solvers import inv, solve, solve_triangular
 from ._svd import svd, svdvals
+from ._tridiagonal import *  # noqa: F403
 from .blas import get_blas_funcs
 
 __all__ = [

@@ -1,0 +1,3 @@
+"""Routines that are being added."""
+
+__all__: list[str] = []
