@@ -15,6 +15,7 @@ from .blas.grouped import grouped_gemm, grouped_plan
 from .blas.rank_updates import her2k, herk, syr2k, syrk
 from .blas.structured import hemm, symm, trmm, trsm
 from .call.specialisation import wait_for_kernels
+from .fusion import numpy_linalg as _numpy_linalg  # noqa: F401  (it registers its rules)
 from .fusion.einsum import einsum, tensordot, transpose
 from .fusion.function import fuse
 from .planning.options import Options
