@@ -90,6 +90,12 @@ class Binding:
         shape = batch_first_layout(self.inputs[operand.name], operand.rank, operand.core_axes).shape
         return shape[: max(len(shape) - operand.rank, 0)]
 
+    @property
+    def may_narrow(self) -> bool:
+        """Whether the data decide a result's type. That takes a call which waits, and makes its own results."""
+        checks, results = self.signature.checks, self.signature.results
+        return bool(checks and checks.waits and not self.outs and any(result.narrows for result in results))
+
     def _check_out(self, result: Result, out: TensorLayout) -> None:
         batch = out.shape[: len(out.shape) - len(result.core)]
         if not (self.signature.out_widens_batch and broadcast(batch, self.batch) == batch):
@@ -99,7 +105,8 @@ class Binding:
                 f"{self.name}: out has shape {out.shape}, but the result has shape {result.shape(self.batch)}"
             )
         if out.dtype != result.dtype:
-            raise TypeError(f"{self.name}: out is {out.dtype}, but the result is {result.dtype}")
+            reason = ", since real matrices can have a complex one" if result.narrows else ""
+            raise TypeError(f"{self.name}: out is {out.dtype}, but the result is {result.dtype}{reason}")
         if may_overlap_itself(out):
             raise ValueError(f"{self.name}: out overlaps itself (shape {out.shape}, strides {out.strides} in bytes)")
         self.batch = batch

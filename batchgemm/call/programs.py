@@ -38,12 +38,13 @@ class Planner:
         views |= {name: View(Address(name), layout) for name, layout in binding.codes().items()}
         self._operands = Operands(binding.signature, binding.batch, views, Placement.OUT_IN_PLACE in placements)
 
-    def _program(self) -> Program:
+    def program(self) -> Program:
+        """An empty one."""
         assert self._binding.device is not None
         return Program(self._binding.name, self._binding.device, self._work_group_device)
 
     def main(self) -> Program:
-        program, outs = self._program(), self._operands.views
+        program, outs = self.program(), self._operands.views
         temporaries = {}
         for result, placement in self._placed:
             if placement is Placement.OUT_BY_COPY:
@@ -57,9 +58,9 @@ class Planner:
         return program
 
     def finite_check(self) -> Program:
-        plan_finite_check(program := self._program(), self._operands)
+        plan_finite_check(program := self.program(), self._operands)
         return program
 
     def invalidation(self) -> Program:
-        plan_invalidation(program := self._program(), self._operands)
+        plan_invalidation(program := self.program(), self._operands)
         return program

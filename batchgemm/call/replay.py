@@ -21,6 +21,7 @@ from .binding import Allocator, Binding, Placement, Placements
 from .errors import Codes, InfoCheck
 from .executable import Executable
 from .linking import Location
+from .narrowing import Narrowing
 from .programs import Planner
 from .status import CODES_SIZE, Status, idle_statuses
 
@@ -55,6 +56,11 @@ class Replay:
         self.main = self._executable(self._planner.main())
         self._finite_check: Executable | None = None
         self._invalidation: Executable | None = None
+        self._narrowing = (
+            Narrowing(binding, allocator, location, self._result_positions, self._planner.program())
+            if binding.may_narrow
+            else None
+        )
         self._deliver = self._delivery()
 
     def _add_allocation(self, name: str, layout: TensorLayout, order: list[int], is_hidden: bool) -> None:
@@ -110,6 +116,8 @@ class Replay:
             self._finite_check_executable().specialise()
         if self._codes and not self._reads_status:
             self._invalidation_executable().specialise()
+        if self._narrowing:
+            self._narrowing.copies.specialise()
 
     def describe(self) -> list[str]:
         binding = self.binding
@@ -119,6 +127,8 @@ class Replay:
             lines.append("checks: it waits, and reads one word that says whether any member failed")
         elif self._codes:
             lines.append("checks: it does not wait, and the results of failed members become NaN")
+        if self._narrowing:
+            lines.append("type: if every member's result is real, it is then copied to a real array")
         return lines
 
     def _finite_check_executable(self) -> Executable:
@@ -130,12 +140,14 @@ class Replay:
         return self._invalidation
 
     def run(self, arrays: list[Array], addresses: list[int], scalars: Scalars) -> object:
-        if (codes := self.launch(arrays, addresses, scalars)) is not None:
+        if (codes := self.launch(arrays, addresses, scalars, self._narrowing)) is not None:
             InfoCheck.of(self.binding).report(codes)
         return self._deliver(arrays)
 
-    def launch(self, arrays: list[Array], addresses: list[int], scalars: Scalars) -> Codes | None:
-        """It returns the codes if the caller must be told of any."""
+    def launch(
+        self, arrays: list[Array], addresses: list[int], scalars: Scalars, narrowing: Narrowing | None = None
+    ) -> Codes | None:
+        """It returns the codes if the caller must be told of any. A piece of a batch has no `narrowing`."""
         try:
             for allocate in self._allocations:
                 array, address = allocate(arrays)
@@ -148,14 +160,16 @@ class Replay:
         if not self._codes:
             self.main.run(arrays, addresses, scalars, None)
         elif self._reads_status:
-            return self._launch_and_wait(arrays, addresses, scalars)
+            return self._launch_and_wait(arrays, addresses, scalars, narrowing)
         else:
             addresses.append(0)  # no status word
             self.main.run(arrays, addresses, scalars, None)
             self._invalidation_executable().run(arrays, addresses, scalars, None)
         return None
 
-    def _launch_and_wait(self, arrays: list[Array], addresses: list[int], scalars: Scalars) -> Codes | None:
+    def _launch_and_wait(
+        self, arrays: list[Array], addresses: list[int], scalars: Scalars, narrowing: Narrowing | None
+    ) -> Codes | None:
         try:
             status = self._idle_statuses.pop()
         except IndexError:
@@ -164,6 +178,8 @@ class Replay:
             addresses.append(status.codes.address + offset)
         addresses.append(status.address)
         finish, codes = self._context.finish, None
+        if narrowing:
+            status.word[1] = 0
         if self._checks_first:
             finish(self._finite_check_executable().run(arrays, addresses, scalars, status))
         if status.word[0]:  # an input is not finite, and nothing of the caller's has changed
@@ -172,6 +188,8 @@ class Replay:
             finish(self.main.run(arrays, addresses, scalars, status))
             if status.word[0]:
                 codes = self._after_failure(arrays, addresses, scalars, status)
+        if narrowing and not status.word[1]:
+            narrowing.run(arrays, addresses)
         status.word[0] = 0
         self._idle_statuses.append(status)
         return codes

@@ -10,10 +10,13 @@ CODES_SIZE = 1 << 20  # bytes. A call with more codes than fit here takes its me
 
 
 class Status:
-    """The word is in host memory that the device can write. One call at a time has it, and room for its codes."""
+    """The word is in host memory that the device can write. One call at a time has it, and room for its codes.
+
+    A second word says that some member's result is not real. Only a call that reads it clears it.
+    """
 
     def __init__(self, context: Context) -> None:
-        pinned = context.pinned(4)
+        pinned = context.pinned(8)
         self.word = pinned.data.cast("i")
         self.word[0] = 0
         self.address: int = pinned.ctypes.data

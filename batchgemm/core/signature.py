@@ -45,6 +45,8 @@ class Result(NamedTuple):
     is_hidden: bool = False  # the routine downloads it, and the caller never sees it
     # If only some inputs reach it, it has only the last batch axes. These say which of them have their whole extent.
     spans: tuple[bool, ...] | None = None
+    # A complex result of real inputs. It may become real if no kernel has called `report_complex`.
+    narrows: bool = False
 
     def shape(self, batch: Shape) -> Shape:
         if self.spans is not None:

@@ -180,6 +180,13 @@ def _callers_arrays(binding: Binding, arrays: Sequence[HostArray]) -> dict[str, 
     }
 
 
+def _narrow(outputs: list[HostArray], indices: Sequence[int]) -> None:
+    """Make these outputs real, if they all are. The NaN of a failed member does not count."""
+    if not any((outputs[index].imag > 0).any() or (outputs[index].imag < 0).any() for index in indices):
+        for index in indices:
+            outputs[index] = outputs[index].real.copy()
+
+
 def streamed_call(call: Call, context: Context) -> object:
     given_outs = [out for out in host_outs(call) if out is not None]
     inputs = {name: np.asarray(array) for name, array in host_inputs(call).items()}
@@ -203,6 +210,8 @@ def streamed_call(call: Call, context: Context) -> object:
     codes = stream(piecewise, batch, _safe_from(outs, inputs, binding), outputs, context, passes_out)
     if check and codes:
         check.report(codes)
+    if binding.may_narrow:
+        _narrow(outputs, [index for index, result in enumerate(binding.signature.results) if result.narrows])
     for index, result in enumerate(binding.signature.results):
         if result.name not in callers and not outputs[index].ndim:
             outputs[index] = outputs[index][()]  # as in NumPy, a new result without axes is a number
