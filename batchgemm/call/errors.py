@@ -66,6 +66,9 @@ class InfoCheck:
         info, rcond = codes
         if self.checks.operations:
             return self._of_operations(info, origin)
+        if self.checks.numpy_message:
+            self._raise_as_numpy(info, origin)
+            return []
         advice = " Pass return_info=True to get the others, with a status for each." if self.batch else ""
         if (failed := info == STRAY_PIVOTS).any():
             raise ValueError(self._message(failed, origin, Fault("piv", "paired with a pivot that is out of range")))
@@ -82,6 +85,16 @@ class InfoCheck:
             fault = Fault("a", "ill-conditioned", f", with rcond={rcond[failed][0]:.3g}")
             messages.append(f"{self._message(failed, origin, fault)} {_INACCURATE}")
         return messages
+
+    def _raise_as_numpy(self, info: HostArray, origin: Shape) -> None:
+        if self.checks.finite and (failed := info == -1).any():
+            fault = Fault(self.inputs[0], "not finite")
+        elif self.checks.fault is not None and (failed := info > 0).any():
+            fault = self.checks.fault(int(info[failed][0]))
+        else:
+            return
+        advice = " With return_info=True, batchgemm.linalg gives the others." if self.batch else ""
+        raise LinAlgError(f"{self.checks.numpy_message}. {self._message(failed, origin, fault)}{advice}")
 
     def _of_operations(self, info: HostArray, origin: Shape) -> list[str]:
         """As the plain code would, it raises for the first routine in which any member fails."""

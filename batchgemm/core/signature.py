@@ -86,6 +86,8 @@ class Checks(NamedTuple):
     estimates_condition: bool = False  # the kernels also fill `rcond`
     operations: tuple[Operation, ...] = ()  # of a fused function: those that could raise or warn, in order
     invalidates: bool = False  # whether its own kernels make the results of failed members NaN
+    # In NumPy's spelling, a failure is a LinAlgError that starts with this, and only the first input must be finite.
+    numpy_message: str = ""
 
     @property
     def waits(self) -> bool:

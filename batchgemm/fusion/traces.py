@@ -19,7 +19,6 @@ from ..tracing.arrays import Traced, argument, lift
 from ..tracing.numbers import TracedNumber
 from ..tracing.stand_ins import with_stand_ins
 from ..tracing.trace import Trace, UntraceableError
-from . import numpy_linalg  # noqa: F401  (it registers its rules)
 from .arguments import SortedArguments, array_type, is_array
 from .failures import Failures
 from .libraries import stand_in
