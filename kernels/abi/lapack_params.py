@@ -13,6 +13,7 @@ ALL = 1 << 30  # diagonals: the band that is a whole matrix
 LU, CHOLESKY, TRIANGULAR = range(3)
 SYMMETRIC, HERMITIAN = 1, 2
 POWERS, SQUARES, LARGEST, SMALLEST, NONZEROS = range(5)
+LEFT_HALF, RIGHT_HALF, INSIDE_CIRCLE, OUTSIDE_CIRCLE = range(4)
 
 
 class OperandView(NamedTuple):
@@ -93,6 +94,8 @@ class Task(NamedTuple):
     has_general_order: int = 0  # norm: the order is neither 1 nor 2
     is_panel: int = 0  # qr: z gets a panel's Y, and not Q
     pseudo_inverts: int = 0  # svd: U and Vh between them take in the pseudo-inverse of S
+    balances: int = 0  # schur: rows and columns are scaled too, as for eigenvectors
+    region: int = 0  # reorder: where the eigenvalues lie that come first
     info_a: int = 0  # the `info` of a member whose operand is not finite
     info_b: int = 0
     strict: int = 0  # whether those come before LAPACK's codes
@@ -107,13 +110,15 @@ class LaunchParams(NamedTuple):
     workspace: int = 0  # or a CPU's pool of them
     offset: int = 0  # of a block in its matrix; it is added to pivots and to LAPACK's codes
     status: int = 0  # if not 0, the address of an int32 that becomes 1 when any member fails or is ill-conditioned
-    alpha_real: int = 0  # solve; this and the next four are the bits of real numbers
+    alpha_real: int = 0  # solve; this and the next five are the bits of real numbers
     alpha_imag: int = 0
     order: int = 0  # norm
+    fraction: int = 0  # power: the exponent's fractional part
     absolute_cutoff: int = 0  # svd
     relative_cutoff: int = 0
     first_index: int = 0  # eigh: that of the first value that is wanted
     min_rank: int = 0  # norm: a member of lower rank gets NaN
+    whole_power: int = 0  # power: the exponent's whole part
 
 
 class LapackParams(NamedTuple):

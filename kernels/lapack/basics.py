@@ -19,6 +19,7 @@ from ..lang.algebra import (
     plus_product,
     real,
     sqrt,
+    times_power_of_two,
     to_int,
     where,
 )
@@ -101,6 +102,19 @@ def scale_by(team: Params, a: Matrix, rows: int, cols: int, factor: LaneNumber) 
         for i in lane_range(team, 0, rows):
             a[i, j] = a[i, j] * factor
     sync(team)
+
+
+@device
+def normalise(team: Params, a: Matrix, rows: int, cols: int, exponent: int) -> tuple[LaneNumber, LaneNumber]:
+    """Bring the largest number to 2^exponent, or as near as one factor can. A member that is not finite turns NaN.
+
+    It returns the power of two that it divided by, and the NaN flag. The higher the exponent, the more small numbers
+    stay clear of underflow.
+    """
+    nan_flag, largest = scan_finite(team, a, rows, cols)
+    power = floor_pow2(times_power_of_two(largest, number(-exponent, largest)))
+    scale_by(team, a, rows, cols, inverse_power(power) + nan_flag)
+    return power, nan_flag
 
 
 @device

@@ -10,13 +10,14 @@ from collections.abc import Callable, Iterable
 
 from numba.core import types
 
+from ..abi.scalars import SCALAR_TYPES
 from ..lang import Params, barrier, device, local_id, maximum, minimum, unrolled
 from ..lang.algebra import assembled, lane_count, parts, to_int, where
-from ..lang.emit import Builder, Intrinsic, Value, call, intrinsic
+from ..lang.emit import Builder, Intrinsic, Value, call, constant, intrinsic
 from ..lang.groups import all_shuffled, emit_lane_id
 from ..lang.loops import start_span
 from ..lang.params import param_address
-from ..lang.types import I64, LaneNumber, Span
+from ..lang.types import I64, LaneNumber, Mask, Span
 
 
 def _distributed_range(step_and_offset: Callable[..., tuple[Value, Value]]) -> Callable[..., Iterable[int]]:
@@ -134,3 +135,15 @@ def group_highest(team: Params, index: LaneNumber) -> int:
     for halving in unrolled(team.log2_sub_group - team.log2_width):
         index = larger(index, _shuffle_xor(index, team.log2_width + halving))
     return highest(index)
+
+
+@intrinsic
+def _as_number(mask: Mask) -> Intrinsic:
+    kind = LaneNumber(SCALAR_TYPES["float32"], mask.lanes)
+    return kind, lambda builder, value: builder.select(value, constant(kind.llvm, 1), constant(kind.llvm, 0))
+
+
+@device
+def group_any(team: Params, mask: Mask) -> bool:
+    """Whether it holds for any member of the group. Like `group_highest`, it may steer a branch with a barrier."""
+    return group_highest(team, _as_number(mask)) > 0

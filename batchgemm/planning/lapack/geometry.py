@@ -88,7 +88,7 @@ def _cpu_team(scalar: ScalarType, device: Device) -> Team:
 
 def _on_a_cpu(kernel: LapackKernel, workspace: WorkspaceSpec, scalar: ScalarType, device: Device) -> Geometry:
     lanes = device.vector_unit.vector_size // scalar.real.size
-    if _laid_out(workspace, scalar, lanes, _PADDED_FROM).size > _MAX_LANES_SIZE:
+    if not kernel.takes_lanes or _laid_out(workspace, scalar, lanes, _PADDED_FROM).size > _MAX_LANES_SIZE:
         lanes = 1
     views = _laid_out(workspace, scalar, lanes, _PADDED_FROM)
     memory_space = "pool" if views.size <= WORKSPACE_SIZE else "global"

@@ -20,6 +20,7 @@ class LapackKernel:
     gpu_unrolled_to: int = 0  # the largest dimension at which a specialised kernel has no loops
     cpu_unrolled_to: int = 0
     longest_plain_sum: float = math.inf  # longer ones are compensated
+    takes_lanes: bool = True  # or else a CPU's work-item takes one member at a time
 
 
 SOLVE = LapackKernel(
@@ -58,6 +59,11 @@ SVD = LapackKernel(
 JACOBI_EIGH = LapackKernel("Jacobi eigh", EIGH.source, (True,), passes=10, gpu_unrolled_to=5, cpu_unrolled_to=4)
 JACOBI_SVD = LapackKernel("Jacobi svd", SVD.source, (True,), passes=10, gpu_unrolled_to=5, cpu_unrolled_to=4)
 EXPM = LapackKernel("expm", "exponential:expm_kernel", passes=10, resident_items=384, items_per_line=1)
+HESSENBERG = LapackKernel("hessenberg", "schur:hessenberg_kernel", passes=5, resident_items=768, items_per_line=1)
+SCHUR = LapackKernel("schur", "schur:schur_kernel", passes=30, resident_items=384, items_per_line=1)
+EIGENVECTORS = LapackKernel(
+    "eigenvectors", "eigenvectors:eigenvector_kernel", passes=3, resident_items=384, items_per_line=1
+)
 
 # These need no workspace.
 DETERMINANT = LapackKernel("determinant", "direct:determinant_kernel")
