@@ -70,21 +70,29 @@ class InfoCheck:
             self._raise_as_numpy(info, origin)
             return []
         advice = " Pass return_info=True to get the others, with a status for each." if self.batch else ""
-        if (failed := info == STRAY_PIVOTS).any():
+        if len(self.inputs) < -STRAY_PIVOTS and (failed := info == STRAY_PIVOTS).any():
             raise ValueError(self._message(failed, origin, Fault("piv", "paired with a pivot that is out of range")))
         if self.checks.finite and (failed := info < 0).any():
             message = self._message(failed, origin, Fault(self.inputs[-int(info[failed][0]) - 1], "not finite"))
             raise ValueError(f"{message} An array must not contain infs or NaNs.{advice}")
         messages = []
-        if self.checks.fault is not None and (failed := info > 0).any():
-            message = self._message(failed, origin, self.checks.fault(int(info[failed][0])))
-            if not self.checks.keeps_singular:
-                raise LinAlgError(message + advice)
-            messages.append(message)
+        if self.checks.fault is not None:
+            for code, failed in self._faulty(info):
+                message = self._message(failed, origin, self.checks.fault(code))
+                if not self.checks.keeps_singular or code <= self.checks.max_failure:
+                    raise LinAlgError(message + advice)
+                messages.append(message)
         if rcond is not None and (failed := rcond < np.finfo(rcond.dtype).eps).any():
             fault = Fault("a", "ill-conditioned", f", with rcond={rcond[failed][0]:.3g}")
             messages.append(f"{self._message(failed, origin, fault)} {_INACCURATE}")
         return messages
+
+    def _faulty(self, info: HostArray) -> list[tuple[int, HostArray]]:
+        """A positive code, and the members that its message counts. Most routines' codes are places of one fault."""
+        codes = info[info > 0]
+        if self.checks.max_failure:
+            return [(int(code), info == code) for code in np.unique(codes)]
+        return [(int(code), info > 0) for code in codes[:1]]
 
     def _raise_as_numpy(self, info: HostArray, origin: Shape) -> None:
         if self.checks.finite and (failed := info == -1).any():

@@ -27,6 +27,10 @@ def real_type(dtype: DType) -> DType:
     return np.dtype(dtype.char.lower())
 
 
+def complex_type(dtype: DType) -> DType:
+    return np.dtype(dtype.char.upper())
+
+
 _scalar_types: dict[DType, ScalarType] = {}  # NumPy takes microseconds to find a type's name
 
 

@@ -88,6 +88,7 @@ class Checks(NamedTuple):
     invalidates: bool = False  # whether its own kernels make the results of failed members NaN
     # In NumPy's spelling, a failure is a LinAlgError that starts with this, and only the first input must be finite.
     numpy_message: str = ""
+    max_failure: int = 0  # With `keeps_singular`, codes from 1 to this still raise. The kernels give such members NaN.
 
     @property
     def waits(self) -> bool:

@@ -44,7 +44,11 @@ class Failures:
         positive = np.where(highest > 0, highest + offset, 0)
         raises = checks.fault is not None and not checks.keeps_singular
         is_refused = lowest < 0 if checks.finite else lowest == STRAY_PIVOTS
-        self._errors = _first(self._errors, np.where(is_refused, lowest - offset, positive if raises else 0))
+        failure = positive if raises else 0
+        if checks.max_failure and not raises and 0 not in info.core:
+            worst = reduced("max", np.where(info <= checks.max_failure, info, 0), axes)
+            failure = np.where(worst > 0, worst + offset, 0)
+        self._errors = _first(self._errors, np.where(is_refused, lowest - offset, failure))
         if self.return_info:
             return
         if checks.fault is not None and not raises:

@@ -262,6 +262,28 @@ def exp(x: LaneNumber) -> Intrinsic:
 
 
 @intrinsic
+def raised_to(x: LaneNumber, power: LaneNumber) -> Intrinsic:
+    """For real numbers. Its error does not grow with the logarithm of the result."""
+    return x, lambda builder, *values: elementary.power(*(elementary.Lanes(builder, x.part, v) for v in values)).value
+
+
+@intrinsic
+def arctan2(y: LaneNumber, x: LaneNumber) -> Intrinsic:
+    return x, lambda builder, *values: elementary.arctan2(*(elementary.Lanes(builder, x.part, v) for v in values)).value
+
+
+@intrinsic
+def phase_of(half_turns: LaneNumber, like: LaneNumber) -> Intrinsic:
+    """exp(i pi half_turns), in the complex type of `like`."""
+
+    def emit(builder: Builder, value: Value, _: Value) -> Value:
+        both = elementary.cos_and_sin_of_half_turns(elementary.Lanes(builder, like.part, value))
+        return assembled(builder, like, [part.value for part in both])
+
+    return like, emit
+
+
+@intrinsic
 def times_power_of_two(x: LaneNumber, power: LaneNumber) -> Intrinsic:
     """`power` is whole, and at most twice the largest exponent in size."""
 

@@ -217,6 +217,12 @@ def cos_and_sin(x: Lanes) -> tuple[Lanes, Lanes]:
     return _from_quarters(*_in_quarters(x))
 
 
+def cos_and_sin_of_half_turns(x: Lanes) -> tuple[Lanes, Lanes]:
+    """Those of pi x, which are exact at right angles."""
+    quarters = (x * 2).intrinsic("rint")
+    return _from_quarters(quarters, quarters.fma(-0.5, x) * math.pi)
+
+
 def _in_quarters(x: Lanes) -> tuple[Lanes, Lanes]:
     """A whole number of quarter turns, and the angle that is left."""
     turns, error = _in_turns(x)

@@ -1,0 +1,105 @@
+"""The kernels that give a function of a Schur form: its square root, its logarithm or a power.
+
+They compute in a complex type. The form has the type `given`, and a real one may have blocks of two.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache
+
+from ..abi.scalars import ScalarType
+from ..abi.schur_methods import LOGARITHM, NO_RESULT, POWER, SINGULAR
+from ..lang import Params, Pointer, device, span
+from ..lang.algebra import abs1, epsilon, imag, number_from_bits, real, where
+from ..lang.complex_parts import complex_of
+from ..lang.matrices import zeros_like
+from ..lang.types import LaneNumber, Mask, Matrix
+from .basics import magnitude, scan_finite
+from .conjugate_pairs import clear_imaginary_parts, join_pairs, split_pairs
+from .frame import kernel_of, report_info, workspace_view
+from .moves import movers
+from .narrowing import report_complex
+from .team import lane_range, sync, team_max, team_range
+from .triangles import everywhere, take_root
+from .triangular_powers import take_logarithm, take_power
+
+Function = Callable[[Params, Pointer, Matrix, LaneNumber, Mask], None]  # It works on the triangle in place.
+
+
+@device
+def _spectrum(team: Params, t: Matrix, n: int) -> tuple[Mask, Mask]:
+    """Whether an eigenvalue is zero, and whether one is negative."""
+    zeros = negatives = real(zeros_like(t))
+    for k in lane_range(team, 0, n):
+        value = t[k, k]
+        zeros = where(magnitude(value) == 0, 1, zeros)
+        negatives = where((real(value) < 0) & (abs1(imag(value)) == 0), 1, negatives)
+    return team_max(team, zeros) > 0, team_max(team, negatives) > 0
+
+
+def _function_kernel(
+    function: Function, scalar: ScalarType, lanes: int, memory_space: str, given: ScalarType
+) -> Callable[[Params], None]:
+    read, await_reads, _ = movers(given, lanes, memory_space)
+    _, _, write = movers(scalar, lanes, memory_space)
+    is_real, given_kind = not given.is_complex, LaneNumber(given, lanes)
+
+    @device
+    def body(args: Params, first: int, workspace: Pointer, like: LaneNumber) -> None:
+        team, n, zero = args.team, args.views.a.rows, real(like)
+        t = workspace_view(workspace, args.workspace_views.a, like)
+        rotations = workspace_view(workspace, args.workspace_views.reals, zero)
+        read(args, first, args.views.a, workspace_view(workspace, args.workspace_views.a, zeros_like(given_kind)))
+        await_reads(team)
+        if is_real:
+            clear_imaginary_parts(team, t, n, n)
+            split_pairs(team, t, n, rotations)
+        given_flag, largest = scan_finite(team, t, n, n)
+        is_singular, has_negative = _spectrum(team, t, n)
+        function(args, workspace, t, largest * epsilon(like) * n, is_singular)
+        sync(team)
+        if is_real:
+            join_pairs(team, t, n, rotations)
+        nan_flag = given_flag + scan_finite(team, t, n, n)[0]
+        is_done = nan_flag == 0
+        sync(team)
+        for i in team_range(team, 0, n):
+            for j in span(0, n):
+                value = t[i, j]
+                height = where(has_negative, imag(value), 0) if is_real else imag(value)
+                t[i, j] = complex_of(real(value) + nan_flag, height + nan_flag)
+        write(args, first, args.views.x, t)
+        code = zero if args.task.method == POWER else where(is_singular, SINGULAR, zero)
+        report_info(args, first, where(is_done, code, NO_RESULT), zero, zero)
+        if is_real:
+            report_complex(args, first, has_negative & is_done, like)
+
+    return kernel_of(body, scalar, lanes, memory_space)
+
+
+@device
+def _root(args: Params, workspace: Pointer, t: Matrix, negligible: LaneNumber, is_singular: Mask) -> None:
+    take_root(args.team, t, args.views.a.rows, negligible, everywhere(negligible))
+
+
+@device
+def _power(args: Params, workspace: Pointer, t: Matrix, negligible: LaneNumber, is_singular: Mask) -> None:
+    team, n = args.team, args.views.a.rows
+    squares = workspace_view(workspace, args.workspace_views.b, zeros_like(t))
+    values = workspace_view(workspace, args.workspace_views.vectors, zeros_like(t))
+    if args.task.method == LOGARITHM:
+        take_logarithm(team, t, squares, values, n, negligible)
+    else:
+        fraction = number_from_bits(args.call.fraction, 0, negligible)
+        take_power(team, t, squares, values, n, args.call.whole_power, fraction, negligible, is_singular)
+
+
+@cache
+def root_kernel(scalar: ScalarType, lanes: int, memory_space: str, given: ScalarType) -> Callable[[Params], None]:
+    return _function_kernel(_root, scalar, lanes, memory_space, given)
+
+
+@cache
+def power_kernel(scalar: ScalarType, lanes: int, memory_space: str, given: ScalarType) -> Callable[[Params], None]:
+    return _function_kernel(_power, scalar, lanes, memory_space, given)
