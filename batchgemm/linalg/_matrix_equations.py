@@ -33,10 +33,8 @@ def _equation(given: Arguments, return_info: bool, *, method: int, only_warns: b
     dtype, m = given.working_type(), given.square("a", takes_numbers=True)
     n = given.square("b", takes_numbers=True) if method == SYLVESTER else m
     if given.matrix("q", takes_numbers=True) != (m, n):
-        factors = " and ".join(f"{name} has shape {given.shape(name)}" for name in given.inputs if name != "q")
-        raise ValueError(
-            f"{given.routine}: {factors}, so q's matrices must be {m} x {n}, but it has {given.shape('q')}"
-        )
+        shapes = ", ".join(f"{name} has shape {given.shape(name)}" for name in given.inputs)
+        raise ValueError(f"{given.routine}: {shapes}, but the matrices of q must be {m} x {n}")
 
     def body(chunk: Chunk, a: MatrixBatch, q: MatrixBatch, x: MatrixBatch, b: MatrixBatch | None = None) -> None:
         solve_equation(chunk, method, a, b, q, x)

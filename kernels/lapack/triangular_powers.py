@@ -1,8 +1,8 @@
 """The logarithm and the real powers of a complex triangle, by inverse scaling and squaring.
 
-Square roots bring it near the identity, where one continued fraction is the Pade approximant of both ((1 + x)^p - 1) / p
-and, for p = 0, log(1 + x). For a power that is the Schur-Pade method of Higham and Lin (2011). Diagonals come from the
-eigenvalues' own formulas, so many roots cost no accuracy.
+Square roots bring it near the identity. There one continued fraction is the Pade approximant of ((1 + x)^p - 1) / p,
+and so for p = 0 of log(1 + x). For a power, that is the Schur-Pade method of Higham and Lin (2011). Diagonals come from
+the eigenvalues' own formulas, so nothing is lost where a root's is nearly 1.
 """
 
 from __future__ import annotations
@@ -16,11 +16,9 @@ from ..lang.algebra import (
     imag,
     largest_exponent,
     log,
-    number,
     phase_of,
     raised_to,
     real,
-    smallest_normal,
     times_power_of_two,
     where,
 )
@@ -101,11 +99,7 @@ def _approximate(team: Params, y: Matrix, t: Matrix, spare: Matrix, n: int, powe
 def take_logarithm(team: Params, t: Matrix, squares: Matrix, values: Matrix, n: int, negligible: LaneNumber) -> None:
     """In place. As in SciPy, a tiny eigenvalue stands in for a zero one."""
     y, spare = _two_triangles(squares, n, 0)
-    tiny = where(
-        negligible == 0,
-        _FOR_ZERO,
-        larger(smaller(negligible, number(_FOR_ZERO, negligible)), smallest_normal(negligible)),
-    )
+    tiny = where((negligible > 0) & (negligible < _FOR_ZERO), negligible, _FOR_ZERO)
     sync(team)
     for k in team_range(team, 0, n):
         t[k, k] = where(magnitude(t[k, k]) == 0, tiny, t[k, k])
