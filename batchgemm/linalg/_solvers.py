@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 from batchgemm_kernels.abi.lapack_params import CHOLESKY, HERMITIAN, LU, SYMMETRIC, Task
@@ -13,7 +14,7 @@ from ..core.device import Device
 from ..core.dtypes import Array, DType
 from ..core.signature import Checks, Fault, Input, Result, Routine, Signature
 from ..interop.dispatch import batched
-from ..planning.lapack import systems
+from ..planning.lapack import bands, systems
 from ..planning.lapack.chunk import Chunk
 from ..planning.lapack.chunking import chunked_signature
 from ..planning.lapack.matrices import MatrixBatch
@@ -31,6 +32,7 @@ _STRUCTURES: dict[str | None, Task] = {
     **dict.fromkeys(("sym", "symmetric"), _GENERAL._replace(above=0, mirror=SYMMETRIC)),
     **dict.fromkeys(("her", "hermitian"), _GENERAL._replace(above=0, mirror=HERMITIAN)),
 }
+_BANDED = ("diagonal", "tridiagonal", "banded")
 _NAMES = {name: name for name in _STRUCTURES}  # a name is a quicker key than its task
 
 
@@ -60,6 +62,10 @@ def _system(
     return _System(task, not lower, checks)
 
 
+def _planner(assume_a: str | None) -> Callable[..., None]:
+    return bands.solve_dense if assume_a in _BANDED else systems.solve
+
+
 def _solve(
     given: Arguments,
     assume_a: str | None,
@@ -76,11 +82,11 @@ def _solve(
     is_empty = 0 in (rows, *cols)
     checks = Checks(check_finite, return_info)
     system = _system(assume_a, dtype, checks, lower=lower, transposed=transposed, is_empty=is_empty)
-    task = system.task._replace(info_b=-2)
+    task, solve = system.task._replace(info_b=-2), _planner(assume_a)
 
     def body(chunk: Chunk, a: MatrixBatch, b: MatrixBatch, x: MatrixBatch, rcond: MatrixBatch | None = None) -> None:
         if rows == n:
-            systems.solve(chunk, task, a.transposed_if(system.transposes), b, x, rcond=rcond)
+            solve(chunk, task, a.transposed_if(system.transposes), b, x, rcond=rcond)
             return
         dense = chunk.temporary("dense b", b.rows, b.cols, dtype)
         one_row = dense._replace(rows=1, cols=b.rows * b.cols)
@@ -100,7 +106,7 @@ def _inv(
     system = _system(assume_a, dtype, Checks(check_finite, return_info), lower=lower, transposed=False, is_empty=not n)
 
     def body(chunk: Chunk, a: MatrixBatch, x: MatrixBatch, rcond: MatrixBatch | None = None) -> None:
-        systems.solve(chunk, system.task, a.transposed_if(system.transposes), None, x, rcond=rcond)
+        _planner(assume_a)(chunk, system.task, a.transposed_if(system.transposes), None, x, rcond=rcond)
 
     inverse = Result("x", (n, n), dtype, replaces="a", overwrites=overwrite_a)
     return chunked_signature(given, [Input("a", 2, dtype)], [inverse], body, system.checks)
@@ -153,7 +159,8 @@ def solve(
         Which triangle of `a` is used if `assume_a` is "sym", "her" or "pos".
     assume_a : str, optional
         "general", "diagonal", "tridiagonal", "banded", "upper triangular", "lower triangular", "symmetric",
-        "hermitian" or "positive definite", or one of "gen", "sym", "her" and "pos".
+        "hermitian" or "positive definite", or one of "gen", "sym", "her" and "pos". "banded" finds each member's
+        band from its zeros.
     transposed : bool
         Solve with the transpose of `a`.
     overwrite_a, overwrite_b, check_finite, out, return_info, device

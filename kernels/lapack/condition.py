@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from typing import Any
+
 from ..abi.lapack_params import CHOLESKY, LU, TRIANGULAR
 from ..lang import Params, device, span
 from ..lang.algebra import (
@@ -21,7 +24,8 @@ from ..lang.matrices import transposed, zeros_like
 from ..lang.types import LaneNumber, Mask, Matrix
 from .basics import largest_from, magnitude, modulus
 from .elimination import apply_inverse
-from .team import lane_range, larger, sync, team_max, team_range, team_sum
+from .frame import put_number, raise_status
+from .team import highest, is_leader, lane_range, larger, sync, team_max, team_range, team_sum
 
 _ESTIMATE_STEPS = 6
 _MARGIN = 4  # between the bound and 1 / epsilon, for the rounding errors of the bound and of the estimate
@@ -108,41 +112,78 @@ def is_well_conditioned(args: Params, factor: Matrix, solution: Matrix, input_sq
 
 
 @device
-def estimate_inverse_norm(args: Params, factor: Matrix, x: Matrix) -> tuple[LaneNumber, LaneNumber]:
-    """Hager's estimate in the 1-norm, cut at two rounds, and then Higham's alternating vector. `x` is its workspace.
+def is_below_threshold(bound: LaneNumber) -> Mask:
+    """Whether a bound on the condition number in the 1-norm is well below 1 / epsilon."""
+    return (bound > 0) & (bound * epsilon(bound) * _MARGIN < 1)
 
-    It returns the estimate times a scale, and the scale. That is the size of the vectors: about the square root of the
-    matrix's size, so that no product in a solve overflows.
+
+@device
+def report_condition(args: Params, first: int, rcond: LaneNumber) -> None:
+    if is_leader(args.team):
+        if first < args.call.members and highest(where(rcond < epsilon(rcond), 1, zeros_like(rcond))):
+            raise_status(args)
+        put_number(args, args.views.summary, first, 0, rcond)
+
+
+def inverse_norm_estimator(
+    solve: Callable[..., None], pivot_of: Callable[..., LaneNumber]
+) -> Callable[..., tuple[LaneNumber, LaneNumber]]:
+    """Hager's estimate in the 1-norm, cut at two rounds, and then Higham's alternating vector.
+
+    `solve(args, factors, x, is_adjoint)` applies the inverse to x, and `pivot_of(factors, k)` reads the diagonal.
     """
-    team, n = args.team, args.views.a.rows
-    zero = largest = real(zeros_like(factor))
-    for k in lane_range(team, 0, n):
-        largest = larger(largest, magnitude(factor[k, k]))
-    scale = floor_pow2(team_max(team, largest))
-    if args.task.method != CHOLESKY:
-        scale = sqrt(scale)
-    estimate = peak = zero
-    for step in range(_ESTIMATE_STEPS):
-        is_adjoint = step == 1 or step == 3
-        sync(team)
-        for i in team_range(team, 0, n):
+
+    @device
+    def estimator(args: Params, factors: Any, x: Matrix) -> tuple[LaneNumber, LaneNumber]:
+        """It returns the estimate times a scale, and the scale. `x` is its workspace.
+
+        The scale is the size of the vectors: about the square root of the matrix's size, so that no product in a solve
+        overflows.
+        """
+        team, n = args.team, args.views.a.rows
+        zero = largest = real(zeros_like(x))
+        for k in lane_range(team, 0, n):
+            largest = larger(largest, magnitude(pivot_of(factors, k)))
+        scale = floor_pow2(team_max(team, largest))
+        if args.task.method != CHOLESKY:
+            scale = sqrt(scale)
+        estimate = peak = zero
+        for step in range(_ESTIMATE_STEPS):
+            is_adjoint = step == 1 or step == 3
+            sync(team)
+            for i in team_range(team, 0, n):
+                if is_adjoint:
+                    length = modulus(x[i])
+                    x[i] = where(length > 0, x[i] / length, 1) * scale
+                elif step == 0:
+                    x[i] = scale / n
+                elif step < _ESTIMATE_STEPS - 1:
+                    x[i] = where(peak == i, scale, 0)
+                else:
+                    x[i] = scale * (1 - 2 * (i & 1)) * (n + i) / (1.5 * (zero + n)) / n
+            sync(team)
+            solve(args, factors, x, is_adjoint)
             if is_adjoint:
-                length = modulus(x[i])
-                x[i] = where(length > 0, x[i] / length, 1) * scale
-            elif step == 0:
-                x[i] = scale / n
-            elif step < _ESTIMATE_STEPS - 1:
-                x[i] = where(peak == i, scale, 0)
+                _, peak = largest_from(team, x, 0, n)
             else:
-                x[i] = scale * (1 - 2 * (i & 1)) * (n + i) / (1.5 * (zero + n)) / n
-        sync(team)
-        apply_inverse(args, factor, x, 1, adjoint=is_adjoint)
-        if is_adjoint:
-            _, peak = largest_from(team, x, 0, n)
-        else:
-            total = zero
-            for i in lane_range(team, 0, n):
-                total += modulus(x[i])
-            total = team_sum(team, total)
-            estimate = where(total == total, larger(estimate, total), 1 / zero)
-    return estimate, scale
+                total = zero
+                for i in lane_range(team, 0, n):
+                    total += modulus(x[i])
+                total = team_sum(team, total)
+                estimate = where(total == total, larger(estimate, total), 1 / zero)
+        return estimate, scale
+
+    return estimator
+
+
+@device
+def _solve_with_triangles(args: Params, factor: Matrix, x: Matrix, is_adjoint: bool) -> None:
+    apply_inverse(args, factor, x, 1, adjoint=is_adjoint)
+
+
+@device
+def _diagonal_element(factor: Matrix, k: int) -> LaneNumber:
+    return factor[k, k]
+
+
+estimate_inverse_norm = inverse_norm_estimator(_solve_with_triangles, _diagonal_element)
