@@ -18,16 +18,14 @@ from ..lang.algebra import (
     floor_pow2,
     inverse_power,
     largest_exponent,
-    number,
     number_from_bits,
     real,
     sqrt,
-    times_power_of_two,
     where,
 )
 from ..lang.matrices import submatrix, transposed, zeros_like
 from ..lang.types import LaneNumber, Matrix
-from .basics import apply_structure, scale_by, scan_finite, set_identity
+from .basics import apply_structure, normalise, scan_finite, set_identity
 from .frame import kernel_of, put_number, put_rank, report_info, workspace_view
 from .householder import form_bordered_q, form_q, make_reflector, reflect
 from .jacobi import diagonalise_hermitian, orthogonalise_columns
@@ -53,19 +51,6 @@ def _work_in(workspace: Pointer, views: Params, like: LaneNumber) -> Work:
         workspace_view(workspace, views.vectors, like),
         workspace_view(workspace, views.reals, real(like)),
     )
-
-
-@device
-def _normalise(team: Params, a: Matrix, rows: int, cols: int, exponent: int) -> tuple[LaneNumber, LaneNumber]:
-    """Bring the largest number to 2^exponent, or as near as one factor can. A member that is not finite turns NaN.
-
-    It returns the power of two that it divided by, and the NaN flag. The higher the exponent, the more small numbers
-    stay clear of underflow.
-    """
-    nan_flag, largest = scan_finite(team, a, rows, cols)
-    power = floor_pow2(times_power_of_two(largest, number(-exponent, largest)))
-    scale_by(team, a, rows, cols, inverse_power(power) + nan_flag)
-    return power, nan_flag
 
 
 @device
@@ -98,6 +83,15 @@ def _eigh_by_reduction(team: Params, work: Work, n: int, rows: int) -> tuple[Lan
     return diagonalise(team, w, n, z, rows, u=z, u_rows=0, is_bidiagonal=False), z
 
 
+@device
+def _put_sorted_values(args: Params, first: int, w: Matrix, z: Matrix, power: LaneNumber) -> None:
+    """The columns of z follow their values."""
+    views = args.views
+    sort(args.team, w, views.a.rows, z, views.x.rows, u=z, u_rows=0, descending=False)
+    for k in team_range(args.team, 0, views.values.rows):
+        put_number(args, views.values, first, k, w[args.call.first_index + k] * power)
+
+
 @cache
 def eigh_kernel(scalar: ScalarType, lanes: int, memory_space: str, is_jacobi: bool) -> Callable[[Params], None]:
     """It writes the values, from the one at `LaunchParams.first_index` on, and their vectors to x."""
@@ -113,13 +107,36 @@ def eigh_kernel(scalar: ScalarType, lanes: int, memory_space: str, is_jacobi: bo
         await_reads(team)
         nan_flag, _ = scan_finite(team, a, n, n)
         apply_structure(team, args.task, a, n)
-        power, _ = _normalise(team, a, n, n, largest_exponent(like) // 4)  # the smallest bulge is still normal
+        power, _ = normalise(team, a, n, n, largest_exponent(like) // 4)  # the smallest bulge is still normal
         info, z = method(team, work, n, rows)
-        sort(team, w, n, z, rows, u=z, u_rows=0, descending=False)
-        for k in team_range(team, 0, views.values.rows):
-            put_number(args, views.values, first, k, w[args.call.first_index + k] * power)
+        _put_sorted_values(args, first, w, z, power)
         write(args, first, views.x, submatrix(z, 0, args.call.first_index))
         report_info(args, first, info, nan_flag, real(like))
+
+    return kernel_of(body, scalar, lanes, memory_space)
+
+
+@cache
+def tridiagonal_eigh_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[[Params], None]:
+    """`eigh_kernel` for a real matrix whose diagonal is a, and whose off-diagonal is b."""
+    read, await_reads, write = movers(scalar, lanes, memory_space)
+
+    @device
+    def body(args: Params, first: int, workspace: Pointer, like: LaneNumber) -> None:
+        team, views, n, rows = args.team, args.views, args.views.a.rows, args.views.x.rows
+        z, _, _, w = _work_in(workspace, args.workspace_views, like)
+        read(args, first, views.a, submatrix(w, 0, DIAGONAL))
+        read(args, first, views.b, submatrix(w, 0, OFF_DIAGONAL))
+        if is_leader(team):
+            w[n - 1, OFF_DIAGONAL] = 0
+        set_identity(team, z, rows, rows)
+        await_reads(team)
+        nan_flag_d, _ = scan_finite(team, w, n, 1)
+        power, nan_flag = normalise(team, w, n, 2, largest_exponent(like) // 4)
+        info = diagonalise(team, w, n, z, rows, u=z, u_rows=0, is_bidiagonal=False)
+        _put_sorted_values(args, first, w, z, power)
+        write(args, first, views.x, submatrix(z, 0, args.call.first_index))
+        report_info(args, first, info, nan_flag_d, nan_flag)
 
     return kernel_of(body, scalar, lanes, memory_space)
 
@@ -221,7 +238,7 @@ def svd_kernel(scalar: ScalarType, lanes: int, memory_space: str, is_jacobi: boo
         await_reads(team)
         # Jacobi's method squares the numbers. Reflections multiply them by less than 2^20.
         exponent = largest_exponent(like) // 2 - 4 if is_jacobi else largest_exponent(like) - 22
-        power, nan_flag = _normalise(team, u, m, n, exponent)
+        power, nan_flag = normalise(team, u, m, n, exponent)
         info = method(team, work, m, n, views.x.cols)
         for i in team_range(team, 0, v_rows):
             for k in span(0, n):

@@ -1,0 +1,150 @@
+"""Eigenvalues and eigenvectors of symmetric tridiagonal matrices."""
+
+from __future__ import annotations
+
+from functools import cache
+
+import numpy as np
+
+from batchgemm_kernels.abi.lapack_params import Task
+
+from ...core.arithmetic import ceil_div, round_up
+from ...core.launch import Param
+from . import orthogonal, step
+from .chunk import Chunk
+from .geometry import WorkspaceShape, WorkspaceSpec, direct_geometry
+from .kernels import LapackKernel
+from .matrices import MatrixBatch
+
+SWEEPS_TO = 96  # the largest order at which QR sweeps for all values are the cheapest way to any
+_FEW_VECTORS = 4  # times as many as are wanted must not exceed the order, for inverse iteration to be the faster
+_ITERATIONS = 3  # The first finds the eigenspaces, and the others a basis that is orthogonal without cancellation.
+_VECTORS_TOGETHER = 4
+
+_SWEEPS = "spectral:tridiagonal_eigh_kernel"
+_VALUES = LapackKernel("tridiagonal eigh", _SWEEPS, passes=2000, resident_items=96, items_per_line=1)
+_VECTORS = LapackKernel("tridiagonal eigh", _SWEEPS, passes=8, resident_items=384, items_per_line=1)
+_COUNT = LapackKernel("count of eigenvalues", "bisection:count_kernel", passes=100)
+
+
+@cache
+def _bisection(width: int, together: int) -> LapackKernel:
+    return LapackKernel("bisection", "bisection:bisection_kernel", (width, together), passes=4000)
+
+
+@cache
+def _inverse_iteration(width: int) -> LapackKernel:
+    return LapackKernel("inverse iteration", "bisection:inverse_iteration_kernel", (width,), passes=100)
+
+
+def _width(chunk: Chunk, d: MatrixBatch) -> int:
+    """How many values a work-item holds in a register."""
+    device = step.planned_device(chunk.device)
+    return device.vector_unit.vector_size // d.dtype.itemsize if device.kind == "cpu" else 1
+
+
+def _in_shares(
+    chunk: Chunk, kernel: LapackKernel, per_item: int, params: dict[str, int | Param], **operands: MatrixBatch | None
+) -> None:
+    """Launch a kernel with a team for each share of each member's values."""
+    given = {name: matrices for name, matrices in operands.items() if matrices}
+    elements = max(matrices.rows * matrices.cols for matrices in given.values())
+    team = direct_geometry(elements, step.planned_device(chunk.device)).team
+    shares = Chunk(chunk.program, chunk.members * ceil_div(given["values"].rows, team.size * per_item), None, False)
+    shares.kernel(kernel, Task(), None, reports=False, params=params, **given)
+    chunk.steps += shares.steps
+
+
+def _check(chunk: Chunk, d: MatrixBatch, e: MatrixBatch) -> None:
+    chunk.check(d.t, -1)
+    if not e.is_empty:
+        chunk.check(e.t, -2)
+
+
+def _rounded(chunk: Chunk, name: str, value: float, like: MatrixBatch) -> bytes:
+    """A number beyond the type's range becomes infinite."""
+    with np.errstate(over="ignore"):
+        return chunk.real_bits(name, float(like.dtype.type(value)), like.dtype)
+
+
+def count_up_to(chunk: Chunk, d: MatrixBatch, e: MatrixBatch, counts: MatrixBatch, ends: tuple[float, float]) -> None:
+    """How many values are at most each of the two ends."""
+    _check(chunk, d, e)
+    names = "absolute_cutoff", "relative_cutoff"
+    params: dict[str, int | Param] = {
+        name: _rounded(chunk, "select_range", end, d) for name, end in zip(names, ends, strict=True)
+    }
+    chunk.kernel(_COUNT, Task(), params=params, a=d, b=e, values=counts)
+
+
+def _bisect(chunk: Chunk, d: MatrixBatch, e: MatrixBatch, w: MatrixBatch, first_index: int, tolerance: float) -> None:
+    width = _width(chunk, d)
+    together = _VECTORS_TOGETHER if width > 1 else 1
+    if tolerance > 0:
+        tolerance = max(tolerance, float(np.finfo(d.dtype).smallest_subnormal))
+    params: dict[str, int | Param] = {
+        "first_index": first_index,
+        "absolute_cutoff": _rounded(chunk, "tol", tolerance, d),
+    }
+    _in_shares(chunk, _bisection(width, together), width * together, params, a=d, b=e, values=w)
+
+
+def _iterate_inversely(chunk: Chunk, d: MatrixBatch, e: MatrixBatch, w: MatrixBatch, v: MatrixBatch) -> None:
+    """All vectors take a step at once, and a QR makes them orthonormal again."""
+    n, count, width = v.rows, v.cols, _width(chunk, d)
+    padded = chunk.temporary("iterates", n, round_up(count, width), d.dtype)
+    notes = chunk.temporary("shifted factors", n, 4 * padded.cols, d.dtype)
+    iterates, r = padded.block(cols=slice(count)), chunk.temporary("r of the iterates", count, count, d.dtype)
+    for turn in range(_ITERATIONS):
+        start = padded if turn else None
+        _in_shares(chunk, _inverse_iteration(width), width, {}, a=d, b=e, values=w, x=padded, y=notes, z=start)
+        orthogonal.qr(chunk, iterates, r, v if turn == _ITERATIONS - 1 else iterates)
+
+
+def _sweep(
+    chunk: Chunk, d: MatrixBatch, e: MatrixBatch, w: MatrixBatch, v: MatrixBatch | None, first_index: int
+) -> None:
+    n = d.rows
+    chunk.kernel(
+        _VECTORS if v else _VALUES,
+        Task(info_a=-1, info_b=-2),
+        WorkspaceSpec(a=WorkspaceShape(n, n if v else 0), reals=WorkspaceShape(max(n, 2), 5)),
+        reports=True,
+        params={"first_index": first_index},
+        a=d,
+        b=e,
+        x=v,
+        values=w,
+    )
+
+
+def takes_one_kernel(n: int, tolerance: float) -> bool:
+    """Whether it can be a stage of a fused kernel."""
+    return n <= SWEEPS_TO and not tolerance
+
+
+def eigh(
+    chunk: Chunk,
+    d: MatrixBatch,
+    e: MatrixBatch,
+    w: MatrixBatch,
+    v: MatrixBatch | None,
+    *,
+    first_index: int,
+    tolerance: float,
+) -> None:
+    """The values from `first_index` on. A positive `tolerance` asks for bisection to that width."""
+    n = d.rows
+    if w.is_empty:
+        return
+    if takes_one_kernel(n, tolerance):
+        _sweep(chunk, d, e, w, v, first_index)
+        return
+    _check(chunk, d, e)
+    if v and n > SWEEPS_TO and _FEW_VECTORS * w.rows <= n:
+        _bisect(chunk, d, e, w, first_index, 0)
+        _iterate_inversely(chunk, d, e, w, v)
+    elif v:
+        _sweep(chunk, d, e, w, v, first_index)
+    if tolerance or not v:
+        _bisect(chunk, d, e, w, first_index, tolerance)
