@@ -2,11 +2,22 @@
 
 from __future__ import annotations
 
+import numpy as np
+
+from batchgemm_kernels.abi.lapack_params import (
+    INSEPARABLE,
+    INSIDE_CIRCLE,
+    LEFT_HALF,
+    LEFT_ITS_REGION,
+    OUTSIDE_CIRCLE,
+    RIGHT_HALF,
+)
+
 from ..core.arguments import Arguments, choice, read_outs
 from ..core.call import Call
 from ..core.device import Device
 from ..core.dtypes import Array
-from ..core.signature import Checks, Input, Result, Routine, Signature
+from ..core.signature import Checks, Fault, Input, Result, Routine, Signature
 from ..interop.dispatch import batched
 from ..planning.lapack import nonsymmetric
 from ..planning.lapack.chunk import Chunk
@@ -17,16 +28,31 @@ from ._faults import unconverged
 __all__ = ["hessenberg", "schur"]
 
 _IS_COMPLEX = {"real": False, "complex": True, "r": False, "c": True}
+_REGIONS = {None: None, "lhp": LEFT_HALF, "rhp": RIGHT_HALF, "iuc": INSIDE_CIRCLE, "ouc": OUTSIDE_CIRCLE}
+_SORTING_FAULTS = {
+    INSEPARABLE: Fault("a", "impossible to sort", ", as two of its eigenvalues are too close to swap"),
+    LEFT_ITS_REGION: Fault("a", "impossible to sort", ", as rounding moves an eigenvalue across the region's edge"),
+}
 
 
-def _schur(given: Arguments, is_complex: bool, overwrite_a: bool, check_finite: bool, return_info: bool) -> Signature:
+def _fault(code: int) -> Fault:
+    return _SORTING_FAULTS.get(code) or unconverged(code)
+
+
+def _schur(
+    given: Arguments, is_complex: bool, region: int | None, overwrite_a: bool, check_finite: bool, return_info: bool
+) -> Signature:
     dtype, n = given.working_type(at_least="F" if is_complex else ""), given.square("a")
     results = [Result("T", (n, n), dtype, replaces="a", overwrites=overwrite_a), Result("Z", (n, n), dtype)]
+    if region is not None:
+        results.append(Result("sdim", (), np.dtype("int64")))
 
-    def body(chunk: Chunk, a: MatrixBatch, T: MatrixBatch, Z: MatrixBatch) -> None:
+    def body(chunk: Chunk, a: MatrixBatch, T: MatrixBatch, Z: MatrixBatch, sdim: MatrixBatch | None = None) -> None:
         nonsymmetric.schur(chunk, a, T, Z)
+        if sdim and region is not None:
+            nonsymmetric.reorder(chunk, T, Z, sdim, region)
 
-    checks = Checks(check_finite, return_info, unconverged)
+    checks = Checks(check_finite, return_info, _fault)
     return chunked_signature(given, [Input("a", 2, dtype)], results, body, checks)
 
 
@@ -86,10 +112,14 @@ def schur(
     array([[2., 3.],
            [0., 1.]])
     """
-    if sort is not None:
-        raise NotImplementedError("schur: sort is not supported")
-    options = choice("schur", "output", output, _IS_COMPLEX), bool(overwrite_a), bool(check_finite), bool(return_info)
-    return Call(_SCHUR, (a, *read_outs("schur", out, 2)), options, device)
+    if callable(sort):
+        raise NotImplementedError(
+            'schur: sort cannot be a function, since a kernel chooses the eigenvalues. Use "lhp", "rhp", "iuc" or '
+            '"ouc". For another half-plane or disc, shift and scale a first.'
+        )
+    is_complex, region = choice("schur", "output", output, _IS_COMPLEX), choice("schur", "sort", sort, _REGIONS)
+    options = is_complex, region, bool(overwrite_a), bool(check_finite), bool(return_info)
+    return Call(_SCHUR, (a, *read_outs("schur", out, 2 if sort is None else 3)), options, device)
 
 
 @batched("a")

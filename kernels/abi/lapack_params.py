@@ -14,6 +14,7 @@ LU, CHOLESKY, TRIANGULAR = range(3)
 SYMMETRIC, HERMITIAN = 1, 2
 POWERS, SQUARES, LARGEST, SMALLEST, NONZEROS = range(5)
 LEFT_HALF, RIGHT_HALF, INSIDE_CIRCLE, OUTSIDE_CIRCLE = range(4)
+INSEPARABLE, LEFT_ITS_REGION = 2, 3  # the codes of a Schur form that cannot be sorted
 
 
 class OperandView(NamedTuple):

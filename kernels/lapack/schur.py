@@ -114,7 +114,7 @@ def schur_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[
         sync(team)
         reduce_to_hessenberg(team, stack, z_rows, n)
         info = iterate(team, stack, z_rows, n, reals, is_whole)
-        standardise(team, stack, z_rows, n, is_whole)
+        standardise(team, stack, z_rows, n, 0, n, is_whole)
         _put_values(args, first, h, n, power, info)
         if is_whole:
             factor = zeros_like(power) + 1 if args.task.balances else power

@@ -142,10 +142,10 @@ def _rotate(team: Params, lines: Matrix, start: int, stop: int, cosine: LaneNumb
 
 
 @device
-def standardise(team: Params, stack: Matrix, z_rows: int, n: int, is_whole: bool) -> None:
-    """Bring all blocks to their standard form. Unless `is_whole`, the rest of the matrix does not follow."""
+def standardise(team: Params, stack: Matrix, z_rows: int, n: int, start: int, stop: int, is_whole: bool) -> None:
+    """Bring the blocks in these rows to their standard form. Unless `is_whole`, the rest does not follow."""
     h = submatrix(stack, z_rows, 0)
-    for k in span(0, n - 1):
+    for k in span(start, stop - 1):
         if not group_any(team, abs1(h[k + 1, k]) > 0):
             continue
         block, cosine, sine = standard_form(block_at(h, k))

@@ -61,6 +61,7 @@ JACOBI_SVD = LapackKernel("Jacobi svd", SVD.source, (True,), passes=10, gpu_unro
 EXPM = LapackKernel("expm", "exponential:expm_kernel", passes=10, resident_items=384, items_per_line=1)
 HESSENBERG = LapackKernel("hessenberg", "schur:hessenberg_kernel", passes=5, resident_items=768, items_per_line=1)
 SCHUR = LapackKernel("schur", "schur:schur_kernel", passes=30, resident_items=384, items_per_line=1)
+REORDERING = LapackKernel("reordering", "reordering:reordering_kernel", passes=10, resident_items=384, items_per_line=1)
 EIGENVECTORS = LapackKernel(
     "eigenvectors", "eigenvectors:eigenvector_kernel", passes=3, resident_items=384, items_per_line=1
 )

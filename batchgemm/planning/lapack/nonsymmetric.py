@@ -10,6 +10,8 @@ from .chunk import Chunk, scalar_for
 from .geometry import WorkspaceShape, WorkspaceSpec
 from .matrices import MatrixBatch
 
+_SWAP_SCRATCH = WorkspaceShape(4, 11)  # two blocks, their Sylvester equation, and a basis
+
 
 def _stacked(n: int, z: MatrixBatch | None) -> WorkspaceSpec:
     """The matrix lies below its transformation."""
@@ -29,6 +31,15 @@ def schur(chunk: Chunk, a: MatrixBatch, t: MatrixBatch, z: MatrixBatch | None, *
     """
     if not a.is_empty:
         chunk.kernel(kernels.SCHUR, Task(info_a=code), _stacked(a.rows, z), reports=True, a=a, x=t, z=z)
+
+
+def reorder(chunk: Chunk, t: MatrixBatch, z: MatrixBatch, count: MatrixBatch, region: int) -> None:
+    """Move the eigenvalues that lie in the region to the top of a Schur form, in place, and count them."""
+    if t.is_empty:
+        chunk.convert(count, None)
+    else:
+        task, workspace = Task(region=region), _stacked(t.rows, z)._replace(b=_SWAP_SCRATCH)
+        chunk.kernel(kernels.REORDERING, task, workspace, reports=True, a=t, b=z, x=t, z=z, summary=count)
 
 
 def eig(chunk: Chunk, a: MatrixBatch, values: MatrixBatch, left: MatrixBatch | None, right: MatrixBatch | None) -> None:
