@@ -8,6 +8,7 @@ if _sys.platform != "linux":  # before the imports, which would fail on some nam
 from batchgemm_kernels.abi.wide_tile_table import WideTile
 
 from . import linalg
+from . import numpy as numpy  # It is not in `__all__`, since a star import would hide NumPy itself.
 from .arrays.bfloat16 import BFloat16
 from .blas.gemm import gemm, matmul
 from .blas.gemv import gemv
@@ -15,7 +16,6 @@ from .blas.grouped import grouped_gemm, grouped_plan
 from .blas.rank_updates import her2k, herk, syr2k, syrk
 from .blas.structured import hemm, symm, trmm, trsm
 from .call.specialisation import wait_for_kernels
-from .fusion import numpy_linalg as _numpy_linalg  # noqa: F401  (it registers its rules)
 from .fusion.einsum import einsum, tensordot, transpose
 from .fusion.function import fuse
 from .planning.options import Options

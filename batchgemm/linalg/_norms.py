@@ -6,7 +6,7 @@ import math
 import numbers
 import operator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -138,7 +138,13 @@ def _norm(
 _NORM = Routine("norm", ("a",), _norm)
 
 
-def _read_axis(axis: Array) -> tuple[int, ...] | None:
+def read_order(order: object) -> Any:
+    if not isinstance(order, numbers.Real | str | None):
+        raise ValueError(f'norm: ord must be a number, "fro" or "nuc", not {order!r}')
+    return order
+
+
+def read_axis(axis: Array) -> tuple[int, ...] | None:
     if axis is None:
         return None
     try:
@@ -176,10 +182,9 @@ def norm(
     >>> norm([[[3.0, 4.0]], [[5.0, 12.0]]], axis=(-2, -1))
     array([ 5., 13.])
     """
-    if not isinstance(ord, numbers.Real | str | None):
-        raise ValueError(f'norm: ord must be a number, "fro" or "nuc", not {ord!r}')
+    ord = read_order(ord)
     if axis is None and ord is None and (is_lazy(a) or (device is not None and is_on_host(a))):
         a = host_array("norm", "a", a)
         if a.ndim > 2:  # this norm has no batch to cut into pieces, but its members' norms have
             a = norm(a, axis=(-2, -1), keepdims=True, check_finite=False, device=device)
-    return Call(_NORM, (a,), (ord, _read_axis(axis), bool(keepdims), bool(check_finite), bool(return_info)), device)
+    return Call(_NORM, (a,), (ord, read_axis(axis), bool(keepdims), bool(check_finite), bool(return_info)), device)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,7 +31,7 @@ def product(a: Traced, b: Traced, summed: int) -> Traced:
     return Traced(trace, node, sources).astype(dtype)
 
 
-@rule("matmul", np.linalg.matmul)
+@rule("matmul")
 def matmul(x1: Any, x2: Any) -> Traced:
     trace = trace_of([x1, x2])
     a, b = lifted([lift(trace, x1), lift(trace, x2)])
@@ -56,7 +55,7 @@ def matmul(x1: Any, x2: Any) -> Traced:
     return Traced(trace, product(a, b, 1).node, sources)
 
 
-@rule("vecdot", np.linalg.vecdot)
+@rule("vecdot")
 def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Traced:
     a, b = (moveaxis(x, axis, -1) for x in lifted([x1, x2]))
     if a.shape[-1] != b.shape[-1]:
@@ -66,28 +65,16 @@ def vecdot(x1: Any, x2: Any, *, axis: int = -1) -> Traced:
 
 rule("matvec")(lambda a, x: matmul(a, x[..., None])[..., 0])
 rule("vecmat")(lambda x, a: matmul(np.conj(x)[..., None, :], a)[..., 0, :])
-rule(np.outer, np.linalg.outer)(lambda a, b: np.ravel(a)[:, None] * np.ravel(b))
-rule(np.linalg.multi_dot)(lambda arrays: reduce(np.dot, arrays))
+rule(np.outer)(lambda a, b: np.ravel(a)[:, None] * np.ravel(b))
 
 
-@rule(np.cross, np.linalg.cross)
+@rule(np.cross)
 def cross(a: Any, b: Any, *, axis: int = -1) -> Any:
     a, b = (np.moveaxis(x, axis, -1) for x in (a, b))
     if (a.shape[-1], b.shape[-1]) != (3, 3):
         raise ValueError("cross: the vectors must have 3 elements")
     parts = [a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in ((1, 2), (2, 0), (0, 1))]
     return np.stack(parts, axis)
-
-
-@rule(np.linalg.matrix_power)
-def matrix_power(a: Any, n: int) -> Any:
-    n = pinned(n)
-    if n < 0:
-        return matrix_power(np.linalg.inv(a), -n)
-    if n < 2:
-        return np.copy(a) if n else np.zeros_like(a) + np.eye(a.shape[-1], dtype=a.dtype)
-    half = matrix_power(a, n // 2)
-    return half @ half @ a if n % 2 else half @ half
 
 
 class _Labelled(NamedTuple):
@@ -180,7 +167,7 @@ def einsum(*arguments: Any, dtype: DTypeLike = None, optimize: Any = False, **la
     return contracted("einsum", *split_operands(arguments), dtype, read_optimize(optimize))
 
 
-@rule(np.tensordot, np.linalg.tensordot)
+@rule(np.tensordot)
 def tensordot(a: Any, b: Any, axes: Any = 2) -> Traced:
     trace = trace_of([a, b])
     a, b = lift(trace, a), lift(trace, b)

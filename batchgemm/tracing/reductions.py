@@ -121,8 +121,3 @@ def cumsum(a: Any, axis: int | None = None, dtype: DTypeLike = None) -> Any:
 @rule(np.trace)
 def trace(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: DTypeLike = None) -> Traced:
     return _total("sum", diagonal(a, offset, axis1, axis2), -1, dtype)
-
-
-@rule(np.linalg.trace)
-def last_trace(x: Traced, *, offset: int = 0, dtype: DTypeLike = None) -> Traced:
-    return trace(x, offset, -2, -1, dtype)

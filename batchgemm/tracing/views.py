@@ -149,7 +149,7 @@ def swapaxes(a: Traced, axis1: int, axis2: int) -> Traced:
     return transpose(a, [{first: second, second: first}.get(axis, axis) for axis in range(a.ndim)])
 
 
-@rule(np.matrix_transpose, np.linalg.matrix_transpose)
+@rule(np.matrix_transpose)
 def matrix_transpose(x: Traced) -> Traced:
     return swapaxes(x, -1, -2)
 
@@ -282,11 +282,6 @@ def diagonal(a: Traced, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Trac
     view = a.viewed((*(a.core[axis] for axis in others), length), tuple(indices))
     view.read_only = "a diagonal"
     return view
-
-
-@rule(np.linalg.diagonal)
-def last_diagonal(x: Traced, *, offset: int = 0) -> Traced:
-    return diagonal(x, offset, -2, -1)
 
 
 @rule(np.copy)

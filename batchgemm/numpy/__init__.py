@@ -1,0 +1,5 @@
+"""Our routines in NumPy's spelling."""
+
+from . import linalg
+
+__all__ = ["linalg"]
