@@ -11,7 +11,7 @@ from typing import Generic, NamedTuple, TypeVar
 import batchgemm as bg
 
 from .call_timers import loop_timer, make_hot
-from .formulas import Formula, as_tuple
+from .formulas import Computation, as_tuple
 from .harness import TimedCase, Timer, take_turns
 from .machine import Machine
 from .places import Array, NumpyPlace, Place, Run, timed
@@ -19,10 +19,8 @@ from .platforms import Needs, Platform
 from .results import OURS, Timing
 from .subjects import warm_up
 
-_ROUNDS = 5
-_HOT_BYTES = 1.5e9  # With this much traffic, even a formula's lesser steps are hot.
-_FIRST_MEMBERS, _SLOW_PEER_SECONDS = 4, 0.1
-_Formula = TypeVar("_Formula", bound=Formula)
+_SLOW_PEER_SECONDS = 0.1
+_Formula = TypeVar("_Formula", bound=Computation)
 Function = Callable[..., object]
 
 
@@ -50,6 +48,9 @@ class FormulaCase(TimedCase, Generic[_Formula]):
     group: str = ""
     samples_in_a_pass = 1  # Each is a loop already.
     warms_up_ahead = True
+    rounds = 5
+    first_members = 4  # of a peer that may be slow
+    hot_bytes = 1.5e9  # With this much traffic, even a formula's lesser steps are hot.
 
     @abstractmethod
     def our_functions(self, place: Place) -> dict[str, Function]:
@@ -65,12 +66,12 @@ class FormulaCase(TimedCase, Generic[_Formula]):
     def _hot_calls(self, place: Place, arrays: list[Array]) -> dict[str, Run]:
         calls = {name: place.synchronous(partial(each, *arrays)) for name, each in self.our_functions(place).items()}
         for call in calls.values():
-            make_hot(call, _HOT_BYTES / (self.batch * self.formula.traffic))
+            make_hot(call, self.hot_bytes / (self.batch * self.formula.traffic))
         return calls
 
     def _peer_call(self, peer: Peer, place: Place, arrays: list[Array]) -> tuple[Run, int]:
         """The count of its members comes with the call."""
-        members = min(_FIRST_MEMBERS, self.batch) if peer.may_be_slow else self.batch
+        members = min(self.first_members, self.batch) if peer.may_be_slow else self.batch
         while True:
             given = arrays if members == self.batch else self.formula.arrays(place, members)
             run = partial(peer.function, *map(peer.enter, given))
@@ -98,7 +99,7 @@ class FormulaCase(TimedCase, Generic[_Formula]):
             formula.check(name, [*map(peer.leave, as_tuple(call()))], place, members)
             timers[name] = loop_timer(call, members, machine)
         bg.wait_for_kernels()  # No compiler may be busy during the rounds.
-        return self.timing(formula, self.batch, take_turns(timers, _ROUNDS), self.group)
+        return self.timing(formula, self.batch, take_turns(timers, self.rounds), self.group)
 
     def pass_timer(self, machine: Machine, batch: int) -> Timer:
         place = place_for(machine)

@@ -23,7 +23,7 @@ class Operand(NamedTuple):
 
 
 def as_tuple(result: object) -> tuple[Array, ...]:
-    return result if isinstance(result, tuple) else (result,)
+    return tuple(result) if isinstance(result, tuple | list) else (result,)  # SciPy lists the results of a batch.
 
 
 def gaussian(random: np.random.Generator, dtype: str, *shape: int) -> HostArray:
@@ -31,7 +31,7 @@ def gaussian(random: np.random.Generator, dtype: str, *shape: int) -> HostArray:
     return np.asarray(real if dtype == real_dtype(dtype) else real + 1j * imag, dtype)
 
 
-class Formula(ABC):
+class Computation(ABC):
     """Its `str` is its name. Its flops and traffic are for one member."""
 
     routine: str
@@ -50,6 +50,23 @@ class Formula(ABC):
     def operands(self) -> list[Operand]:
         """The same values each time."""
 
+    @property
+    @abstractmethod
+    def traffic(self) -> int:
+        """The fewest bytes that a member moves to and from memory."""
+
+    def arrays(self, place: Place, batch: int) -> list[Array]:
+        operands = self.operands()
+        return [place.repeated(values, batch) if is_stack else place.array(values) for values, is_stack in operands]
+
+    @abstractmethod
+    def check(self, who: str, results: Sequence[Array], place: Place, batch: int) -> None:
+        """Raise `WrongResultError` unless these are the results for `arrays`."""
+
+
+class Formula(Computation):
+    """Its results are unique, and are compared with NumPy's."""
+
     @abstractmethod
     def oracle(self, *operands: HostArray) -> object:
         """The result, or a tuple of results, by NumPy alone."""
@@ -63,15 +80,6 @@ class Formula(ABC):
         """The results for the distinct members, in double precision."""
         wide = (values.astype(np.promote_types(values.dtype, "float64")) for values, _ in self.operands())
         return as_tuple(self.oracle(*wide))
-
-    @property
-    @abstractmethod
-    def traffic(self) -> int:
-        """The fewest bytes that a member moves to and from memory."""
-
-    def arrays(self, place: Place, batch: int) -> list[Array]:
-        operands = self.operands()
-        return [place.repeated(values, batch) if is_stack else place.array(values) for values, is_stack in operands]
 
     def check(self, who: str, results: Sequence[Array], place: Place, batch: int) -> None:
         """A batch that repeats its members has the last of each checked."""

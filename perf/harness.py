@@ -13,7 +13,7 @@ import batchgemm
 from batchgemm.core.terminal import plain_console, tracked
 
 from .call_problems import CallProblem
-from .formulas import Formula
+from .formulas import Computation
 from .gemm_problems import GemmProblem
 from .linalg_problems import LinalgProblem
 from .machine import Machine
@@ -65,7 +65,11 @@ class TimedCase(ABC):
         """A timer for our call alone, on new arrays."""
 
     def timing(
-        self, problem: GemmProblem | LinalgProblem | CallProblem | Formula, batch: int, rounds: Rounds, group: str = ""
+        self,
+        problem: GemmProblem | LinalgProblem | CallProblem | Computation,
+        batch: int,
+        rounds: Rounds,
+        group: str = "",
     ) -> Timing:
         costs = problem.flops, problem.traffic
         return Timing(str(self), problem.routine, problem.dtype, problem.shape, batch, *costs, rounds, group=group)

@@ -1,14 +1,14 @@
-"""A job under `jax.jit`, as a peer on an NVIDIA GPU. It shares PyTorch's tensors, so nothing is copied."""
+"""A function under `jax.jit`, as a peer on an NVIDIA GPU. It shares PyTorch's tensors, so nothing is copied."""
 
 from __future__ import annotations
 
 import importlib
 import os
+from collections.abc import Callable
 from functools import cache
+from types import ModuleType
 
-from .formula_cases import Peer
-from .job_libraries import like_numpy
-from .jobs import Job
+from .formula_cases import Function, Peer
 from .places import Place
 
 
@@ -29,10 +29,11 @@ def obstacle() -> str | None:
     return None
 
 
-def peer(job: Job, place: Place) -> Peer:
+def peer(written_for: Callable[[ModuleType], Function], place: Place) -> Peer:
+    """`written_for` takes `jax.numpy`, and gives the function."""
     jax, torch = importlib.import_module("jax"), place.library
     torch.cuda.empty_cache()  # JAX cannot take memory that PyTorch keeps for later.
-    jitted = jax.jit(job.function(like_numpy(jax.numpy, jax.numpy.asarray)))
+    jitted = jax.jit(written_for(jax.numpy))
     return Peer(
         lambda *arrays: jax.block_until_ready(jitted(*arrays)),
         waits=True,

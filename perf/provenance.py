@@ -15,7 +15,7 @@ import batchgemm
 import batchgemm_kernels
 
 _PACKAGES = "batchgemm", "numpy", "dpnp", "dpctl", "numba-dpex", "numba", "llvmlite"
-PEERS = "intel-opencl-rt", "onemkl-sycl-blas", "scipy", "torch", "jax"
+PEERS = "intel-opencl-rt", "onemkl-sycl-blas", "scipy", "torch", "jax", "cupy", "cupy-cuda12x", "cupy-cuda13x"
 
 
 def versions(*others: str) -> dict[str, str]:

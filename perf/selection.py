@@ -18,7 +18,10 @@ from .suites.gemm import FULL, IRREGULAR, QUICK, GemmCase
 from .suites.linalg import LinalgCase
 
 _GEMM_SUITES = {"quick": QUICK, "full": FULL, "irregular": IRREGULAR}
-SUITE_NAMES = (*_GEMM_SUITES, "wide_tile", "linalg", "calls", "plans", "scale", "start", "mkl", "fuse", "einsum")
+SUITE_NAMES = (
+    *(*_GEMM_SUITES, "wide_tile", "linalg", "medium", "general"),
+    *("calls", "plans", "scale", "start", "mkl", "fuse", "einsum"),
+)
 _ROUTINES = "gemm", *OUR_CALLS
 _MAX_BYTES = 4 << 30  # of a user's operands. The peers and the check take several times as much.
 _MAX_FLOPS = 1 << 38  # of one member, whose reference is computed on the host

@@ -39,7 +39,7 @@ def quantity(figure: Figure) -> str:
     return f"{digits} {figure.unit}".rstrip()
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     for unit, size in ("ns", 1e-9), ("us", 1e-6), ("ms", 1e-3):
         if seconds < 999.5 * size:
             return f"{seconds / size:.3g} {unit}"
@@ -93,7 +93,7 @@ def case_table(cases: Sequence[Timing], shows_whole_calls: bool) -> Table:
     table = number_table(title, "case", ["time", "GFLOP/s", *peers, *(["roof"] if has_roofline else [])])
     for case in cases:
         seconds = case.seconds()
-        cells = [_duration(seconds * case.batch if shows_whole_calls else seconds), f"{case.flops / seconds / 1e9:.1f}"]
+        cells = [duration(seconds * case.batch if shows_whole_calls else seconds), f"{case.flops / seconds / 1e9:.1f}"]
         cells += [times(case.ratio(peer) if case.has(peer) else None) for peer in peers]
         if has_roofline:
             cells.append(roofline_share(case))

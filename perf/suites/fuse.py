@@ -68,7 +68,7 @@ class JobCase(FormulaCase[Job]):
 
             peers[_NUMBA] = Peer(job_loops.compiled(job))
         if self._wants_jax(machine) and not jax_peer.obstacle():
-            peers[_JAX] = jax_peer.peer(job, place)
+            peers[_JAX] = jax_peer.peer(lambda xp: job.function(job_libraries.like_numpy(xp, xp.asarray)), place)
         return peers
 
 
