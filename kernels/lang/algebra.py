@@ -18,7 +18,7 @@ from numba.core.typing import Signature
 from numba.extending import lower_builtin, type_callable
 
 from . import elementary
-from .emit import Builder, Intrinsic, Value, call, constant, intrinsic, join, overridable_call
+from .emit import Builder, Intrinsic, Value, any_lane, call, constant, intrinsic, join, overridable_call
 from .types import I32, I64, LaneNumber, Mask
 
 Parts = list[Value]  # the real part, and the imaginary one if there is one
@@ -360,6 +360,12 @@ def is_lane(lane: types.Integer, like: LaneNumber) -> Intrinsic:
         return builder.fcmp_ordered("==", wanted, constant(like.part.llvm, *range(like.lanes)))
 
     return Mask(like.lanes), emit
+
+
+@intrinsic
+def in_any_lane(mask: Mask) -> Intrinsic:
+    """For a branch that skips work which `where` would discard. It must hold no barrier."""
+    return types.boolean, any_lane
 
 
 @intrinsic

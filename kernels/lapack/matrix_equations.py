@@ -19,8 +19,9 @@ from .basics import scan_finite
 from .conjugate_pairs import clear_imaginary_parts, rotate, split_pairs
 from .frame import kernel_of, report_info, workspace_view
 from .moves import movers
+from .schur_blocks import quotient
 from .team import lane_range, larger, sync, team_max, team_range
-from .triangles import quotient, row_times_column
+from .triangles import row_times_column
 
 
 @device

@@ -20,22 +20,24 @@ from .conjugate_pairs import clear_imaginary_parts, join_pairs, split_pairs
 from .frame import kernel_of, report_info, workspace_view
 from .moves import movers
 from .narrowing import report_complex
-from .team import lane_range, sync, team_max, team_range
-from .triangles import everywhere, take_root
+from .team import lane_range, larger, sync, team_max, team_range
+from .triangles import everywhere
 from .triangular_powers import take_logarithm, take_power
+from .triangular_root import Traits, take_root
 
-Function = Callable[[Params, Pointer, Matrix, LaneNumber, Mask], None]  # It works on the triangle in place.
+Function = Callable[[Params, Pointer, Matrix, Traits, Mask], None]  # It works on the triangle in place.
 
 
 @device
-def _spectrum(team: Params, t: Matrix, n: int) -> tuple[Mask, Mask]:
-    """Whether an eigenvalue is zero, and whether one is negative."""
-    zeros = negatives = real(zeros_like(t))
+def _spectrum(team: Params, t: Matrix, n: int) -> tuple[Mask, Mask, Mask]:
+    """Whether an eigenvalue is zero, whether one is negative, and whether one is not real."""
+    zeros = negatives = heights = real(zeros_like(t))
     for k in lane_range(team, 0, n):
         value = t[k, k]
         zeros = where(magnitude(value) == 0, 1, zeros)
         negatives = where((real(value) < 0) & (abs1(imag(value)) == 0), 1, negatives)
-    return team_max(team, zeros) > 0, team_max(team, negatives) > 0
+        heights = larger(heights, abs1(imag(value)))
+    return team_max(team, zeros) > 0, team_max(team, negatives) > 0, team_max(team, heights) > 0
 
 
 def _function_kernel(
@@ -56,8 +58,9 @@ def _function_kernel(
             clear_imaginary_parts(team, t, n, n)
             split_pairs(team, t, n, rotations)
         given_flag, largest = scan_finite(team, t, n, n)
-        is_singular, has_negative = _spectrum(team, t, n)
-        function(args, workspace, t, largest * epsilon(like) * n, is_singular)
+        is_singular, has_negative, has_pairs = _spectrum(team, t, n)
+        stays_real = has_pairs & ~has_negative if is_real else ~everywhere(like)
+        function(args, workspace, t, Traits(largest * epsilon(like) * n, stays_real, rotations), is_singular)
         sync(team)
         if is_real:
             join_pairs(team, t, n, rotations)
@@ -79,20 +82,20 @@ def _function_kernel(
 
 
 @device
-def _root(args: Params, workspace: Pointer, t: Matrix, negligible: LaneNumber, is_singular: Mask) -> None:
-    take_root(args.team, t, args.views.a.rows, negligible, everywhere(negligible))
+def _root(args: Params, workspace: Pointer, t: Matrix, traits: Traits, is_singular: Mask) -> None:
+    take_root(args.team, t, args.views.a.rows, traits, everywhere(zeros_like(t)))
 
 
 @device
-def _power(args: Params, workspace: Pointer, t: Matrix, negligible: LaneNumber, is_singular: Mask) -> None:
+def _power(args: Params, workspace: Pointer, t: Matrix, traits: Traits, is_singular: Mask) -> None:
     team, n = args.team, args.views.a.rows
     squares = workspace_view(workspace, args.workspace_views.b, zeros_like(t))
     values = workspace_view(workspace, args.workspace_views.vectors, zeros_like(t))
     if args.task.method == LOGARITHM:
-        take_logarithm(team, t, squares, values, n, negligible)
+        take_logarithm(team, t, squares, values, n, traits)
     else:
-        fraction = number_from_bits(args.call.fraction, 0, negligible)
-        take_power(team, t, squares, values, n, args.call.whole_power, fraction, negligible, is_singular)
+        fraction = number_from_bits(args.call.fraction, 0, traits.negligible)
+        take_power(team, t, squares, values, n, args.call.whole_power, fraction, traits, is_singular)
 
 
 @cache

@@ -6,11 +6,11 @@ Each step waits for the team before it starts. One that takes a mask leaves the 
 from __future__ import annotations
 
 from ..lang import Params, device, span
-from ..lang.algebra import abs1, imag, number, plus_product, real, sqrt, where
+from ..lang.algebra import imag, plus_product, real, where
 from ..lang.complex_parts import complex_of
 from ..lang.matrices import submatrix, transposed, zeros_like
 from ..lang.types import LaneNumber, Mask, Matrix
-from .basics import divisor, magnitude, modulus
+from .basics import divisor
 from .team import sync, team_range
 
 
@@ -35,12 +35,6 @@ def row_times_column(
         x, y = row[k], column[k]
         by_real, by_imag = plus_product(by_real, real(x), y), plus_product(by_imag, imag(x), y)
     return by_real - times_i(by_imag) if conj_a else by_real + times_i(by_imag)
-
-
-@device
-def quotient(x: LaneNumber, y: LaneNumber) -> LaneNumber:
-    scale, inverse = divisor(y)
-    return x * scale * inverse
 
 
 @device
@@ -76,30 +70,3 @@ def solve_triangles(team: Params, x: Matrix, a: Matrix, b: Matrix, n: int) -> No
         for from_right in team_range(team, 0, step + 1):
             j = n - 1 - from_right
             x[i, j] = (b[i, j] - row_times_column(a, x, i, j, i + 1, j + 1)) * scale * inverse
-
-
-@device
-def _principal_root(x: LaneNumber) -> LaneNumber:
-    """A negative number's is above the axis, whichever sign its imaginary zero has."""
-    large = sqrt(modulus(x) * 0.5 + abs1(real(x)) * 0.5)
-    small = where(large == 0, 0, abs1(imag(x)) * 0.5 / large)
-    height = where(real(x) < 0, large, small)
-    return complex_of(where(real(x) < 0, small, large), where(imag(x) < 0, -height, height))
-
-
-@device
-def take_root(team: Params, u: Matrix, n: int, negligible: LaneNumber, applies: Mask) -> None:
-    """The principal square root in place, by the recurrence of Bjorck and Hammarling (1983), a diagonal at a time.
-
-    An element between two zero eigenvalues is zero if what it must account for is `negligible`, and else NaN.
-    """
-    sync(team)
-    for i in team_range(team, 0, n):
-        u[i, i] = where(applies, _principal_root(u[i, i]), u[i, i])
-    for distance in span(1, n):
-        sync(team)
-        for i in team_range(team, 0, n - distance):
-            j = i + distance
-            rest, both = u[i, j] - row_times_column(u, u, i, j, i + 1, j), u[i, i] + u[j, j]
-            is_free = (magnitude(both) == 0) & (magnitude(rest) <= negligible)
-            u[i, j] = where(applies, where(is_free, number(0, rest), quotient(rest, both)), u[i, j])

@@ -26,16 +26,16 @@ from ..lang.complex_parts import complex_of
 from ..lang.matrices import submatrix, transposed, zeros_like
 from ..lang.types import LaneNumber, Mask, Matrix
 from .basics import magnitude, modulus
+from .schur_blocks import quotient
 from .team import group_any, group_highest, lane_range, larger, smaller, sync, team_max, team_range
 from .triangles import (
     copy_triangle,
     everywhere,
     multiply_triangles,
-    quotient,
     row_times_column,
     solve_triangles,
-    take_root,
 )
+from .triangular_root import Traits, take_root
 
 _RADIUS = 0.1  # Within it, the approximants of these degrees err by less than the rounding.
 _SINGLE_DEGREE, _DOUBLE_DEGREE = 3, 5
@@ -70,10 +70,12 @@ def _distance_from_identity(team: Params, t: Matrix, n: int) -> LaneNumber:
 
 
 @device
-def _approximate(team: Params, y: Matrix, t: Matrix, spare: Matrix, n: int, power: LaneNumber) -> LaneNumber:
+def _approximate(
+    team: Params, y: Matrix, t: Matrix, spare: Matrix, n: int, power: LaneNumber, traits: Traits
+) -> LaneNumber:
     """Take roots of t in place, and write (r^power - I) / power for the last root r to y. It returns their number.
 
-    A member whose roots overflow gets NaN.
+    Only the first root can be near the branch cut, and is kept real. A member whose roots overflow gets NaN.
     """
     zero = roots = zeros_like(power)
     distance = zero
@@ -82,7 +84,7 @@ def _approximate(team: Params, y: Matrix, t: Matrix, spare: Matrix, n: int, powe
         is_far = (distance > _RADIUS) & (distance < math.inf)
         if not group_any(team, is_far):
             break
-        take_root(team, t, n, zero, is_far)
+        take_root(team, t, n, Traits(zero, traits.stays_real & (roots == 0), traits.rotations), is_far)
         roots += where(is_far, 1, zero)
     copy_triangle(team, t, t, n, where(distance > _RADIUS, math.nan, zero + 1), -1)
     copy_triangle(team, y, t, n, zero + 1, 0)
@@ -96,15 +98,15 @@ def _approximate(team: Params, y: Matrix, t: Matrix, spare: Matrix, n: int, powe
 
 
 @device
-def take_logarithm(team: Params, t: Matrix, squares: Matrix, values: Matrix, n: int, negligible: LaneNumber) -> None:
+def take_logarithm(team: Params, t: Matrix, squares: Matrix, values: Matrix, n: int, traits: Traits) -> None:
     """In place. As in SciPy, a tiny eigenvalue stands in for a zero one."""
     y, spare = _two_triangles(squares, n, 0)
-    tiny = where((negligible > 0) & (negligible < _FOR_ZERO), negligible, _FOR_ZERO)
+    tiny = where((traits.negligible > 0) & (traits.negligible < _FOR_ZERO), traits.negligible, _FOR_ZERO)
     sync(team)
     for k in team_range(team, 0, n):
         t[k, k] = where(magnitude(t[k, k]) == 0, tiny, t[k, k])
         values[k] = _polar(t[k, k])
-    roots = _approximate(team, y, t, spare, n, zeros_like(tiny))
+    roots = _approximate(team, y, t, spare, n, zeros_like(tiny), traits)
     sync(team)
     for j in team_range(team, 0, n):
         for i in span(0, j):
@@ -149,13 +151,13 @@ def _least_nonzero_modulus(team: Params, t: Matrix, n: int) -> LaneNumber:
 
 @device
 def _fractional_power(
-    team: Params, y: Matrix, t: Matrix, spare: Matrix, values: Matrix, n: int, power: LaneNumber
+    team: Params, y: Matrix, t: Matrix, spare: Matrix, values: Matrix, n: int, power: LaneNumber, traits: Traits
 ) -> None:
     """y = t^power, for a power between -1 and 1. It uses up t."""
     sync(team)
     for k in team_range(team, 0, n):
         values[k] = _polar(t[k, k])
-    roots = _approximate(team, y, t, spare, n, power)
+    roots = _approximate(team, y, t, spare, n, power, traits)
     copy_triangle(team, y, y, n, power, 1)
     most = group_highest(team, roots)
     for step in range(most + 1):
@@ -177,7 +179,7 @@ def take_power(
     n: int,
     whole: int,
     fraction: LaneNumber,
-    negligible: LaneNumber,
+    traits: Traits,
     is_singular: Mask,
 ) -> None:
     """t = t^(whole + fraction), where the two have one sign.
@@ -189,9 +191,9 @@ def take_power(
     has_singular = group_any(team, is_singular)
     copy_triangle(team, x, t, n, one, 0)
     if has_singular:
-        _project_on_null_space(team, projector, t, n, negligible)
+        _project_on_null_space(team, projector, t, n, traits.negligible)
         _add_where(team, is_singular, x, projector, n, shift)
-    _fractional_power(team, y, x, spare, values, n, fraction)
+    _fractional_power(team, y, x, spare, values, n, fraction, traits)
     if has_singular:
         _add_where(team, is_singular, y, projector, n, where(fraction > 0, -raised_to(shift, fraction), math.nan))
     if whole < 0:
