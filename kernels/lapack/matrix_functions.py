@@ -1,6 +1,7 @@
 """The kernels that give a function of a Schur form: its square root, its logarithm or a power.
 
-They compute in a complex type. The form has the type `given`, and a real one may have blocks of two.
+The form is in a, and its matrix in b. Both have the type `given`, and a real form may have blocks of two. The kernels
+compute in a complex type.
 """
 
 from __future__ import annotations
@@ -10,8 +11,8 @@ from functools import cache
 
 from ..abi.scalars import ScalarType
 from ..abi.schur_methods import LOGARITHM, NO_RESULT, POWER, SINGULAR
-from ..lang import Params, Pointer, device, span
-from ..lang.algebra import abs1, epsilon, imag, number_from_bits, real, where
+from ..lang import Params, Pointer, device, maximum, span
+from ..lang.algebra import abs1, conj, epsilon, imag, in_any_lane, number_from_bits, real, where
 from ..lang.complex_parts import complex_of
 from ..lang.matrices import zeros_like
 from ..lang.types import LaneNumber, Mask, Matrix
@@ -20,7 +21,7 @@ from .conjugate_pairs import clear_imaginary_parts, join_pairs, split_pairs
 from .frame import kernel_of, report_info, workspace_view
 from .moves import movers
 from .narrowing import report_complex
-from .team import lane_range, larger, sync, team_max, team_range
+from .team import lane_range, larger, sync, team_max, team_range, team_sum
 from .triangles import everywhere
 from .triangular_powers import take_logarithm, take_power
 from .triangular_root import Traits, take_root
@@ -40,6 +41,24 @@ def _spectrum(team: Params, t: Matrix, n: int) -> tuple[Mask, Mask, Mask]:
     return team_max(team, zeros) > 0, team_max(team, negatives) > 0, team_max(team, heights) > 0
 
 
+@device
+def _is_hermitian(team: Params, a: Matrix, n: int) -> Mask:
+    skew = real(zeros_like(a))
+    for i in lane_range(team, 0, n):
+        for j in span(0, i + 1):
+            skew += abs1(a[i, j] - conj(a[j, i]))
+    return team_sum(team, skew) == 0
+
+
+@device
+def _keep_real_diagonal(team: Params, t: Matrix, n: int, applies: Mask) -> None:
+    """The rest of a Hermitian matrix's form is rounding, which eigenvalues near zero would magnify without bound."""
+    for i in team_range(team, 0, n if in_any_lane(applies) else 0):
+        for j in span(maximum(i - 1, 0), n):
+            t[i, j] = where(applies, real(t[i, j]) if i == j else real(zeros_like(t)), t[i, j])
+    sync(team)
+
+
 def _function_kernel(
     function: Function, scalar: ScalarType, lanes: int, memory_space: str, given: ScalarType
 ) -> Callable[[Params], None]:
@@ -52,8 +71,14 @@ def _function_kernel(
         team, n, zero = args.team, args.views.a.rows, real(like)
         t = workspace_view(workspace, args.workspace_views.a, like)
         rotations = workspace_view(workspace, args.workspace_views.reals, zero)
-        read(args, first, args.views.a, workspace_view(workspace, args.workspace_views.a, zeros_like(given_kind)))
+        as_given = workspace_view(workspace, args.workspace_views.a, zeros_like(given_kind))
+        read(args, first, args.views.b, as_given)
         await_reads(team)
+        is_hermitian = _is_hermitian(team, as_given, n)
+        await_reads(team)  # It serves as a barrier, since the whole group fills each team's workspace.
+        read(args, first, args.views.a, as_given)
+        await_reads(team)
+        _keep_real_diagonal(team, as_given, n, is_hermitian)
         if is_real:
             clear_imaginary_parts(team, t, n, n)
             split_pairs(team, t, n, rotations)

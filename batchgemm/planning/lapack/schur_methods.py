@@ -62,7 +62,7 @@ def function_of(chunk: Chunk, method: int, a: MatrixBatch, x: MatrixBatch, power
         workspace = workspace._replace(b=squares, vectors=WorkspaceShape(n, 1))
     fraction, whole = math.modf(power)
     params: dict[str, int | Param] = {"fraction": chunk.real_bits("t", fraction, a.dtype), "whole_power": int(whole)}
-    _on_forms(chunk, _ROOT if method == ROOT else _POWER, Task(method), workspace, {"a": t, "x": f}, params)
+    _on_forms(chunk, _ROOT if method == ROOT else _POWER, Task(method), workspace, {"a": t, "b": a, "x": f}, params)
     if z.dtype != x.dtype:
         z, real_z = chunk.temporary("complex vectors", n, n, x.dtype), z
         chunk.convert(z, real_z)
