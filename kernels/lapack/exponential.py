@@ -67,9 +67,16 @@ def _even_powers(team: Params, a: Matrix, powers: Matrix, n: int) -> None:
 
 
 @device
-def _log2(x: LaneNumber) -> LaneNumber:
+def log2(x: LaneNumber) -> LaneNumber:
     """log2(x), where an x that has underflowed counts as the smallest normal number."""
     return log(larger(x, floor_pow2(zeros_like(x)))) * _LOG2_E
+
+
+@device
+def ceiling(x: LaneNumber) -> LaneNumber:
+    rounder = 1.5 / epsilon(x)  # adding it rounds to a whole number
+    nearest = x + rounder - rounder
+    return where(nearest < x, nearest + 1, nearest)
 
 
 @device
@@ -99,14 +106,12 @@ def _log2_of_absolute_power(team: Params, a: Matrix, sums: Matrix, n: int) -> La
 def _squarings(team: Params, a: Matrix, powers: Matrix, sums: Matrix, n: int, removed: LaneNumber) -> LaneNumber:
     """How many squarings the matrix `a` times 2^removed needs."""
     _even_powers(team, a, powers, n)
-    norm = _log2(one_norm(team, a, n, n))
-    fourth = _log2(one_norm(team, submatrix(powers, n, 0), n, n)) / 4
-    by_powers = larger(fourth, _log2(one_norm(team, submatrix(powers, 2 * n, 0), n, n)) / 6) - _LOG2_RADIUS
-    by_rounding = (_log2_of_absolute_power(team, a, sums, n) - norm + _LOG2_ERROR - _log2(epsilon(norm) / 2)) / 26
+    norm = log2(one_norm(team, a, n, n))
+    fourth = log2(one_norm(team, submatrix(powers, n, 0), n, n)) / 4
+    by_powers = larger(fourth, log2(one_norm(team, submatrix(powers, 2 * n, 0), n, n)) / 6) - _LOG2_RADIUS
+    by_rounding = (_log2_of_absolute_power(team, a, sums, n) - norm + _LOG2_ERROR - log2(epsilon(norm) / 2)) / 26
     wanted = larger(zeros_like(norm), smaller(larger(by_powers, by_rounding), norm - _LOG2_RADIUS) + removed)
-    rounder = 1.5 / epsilon(norm)  # adding it rounds to a whole number
-    nearest = wanted + rounder - rounder
-    return where(nearest < wanted, nearest + 1, nearest)
+    return ceiling(wanted)
 
 
 @device

@@ -212,7 +212,7 @@ def raise_status(args: Params) -> None:
 
 
 @device
-def _merged(old: int, new: int, strict: int) -> int:
+def merged_code(old: int, new: int, strict: int) -> int:
     """The first failure stays, unless the new one's sign ranks higher: negative if `strict`, or else positive."""
     return new if (old == 0) | ((new < 0) & (old > 0) if strict else (new > 0) & (old < 0)) else old
 
@@ -231,9 +231,9 @@ def report_info(args: Params, first: int, info: LaneNumber, nan_flag_a: LaneNumb
     if view.rows and is_leader(args.team):
         for lane in unrolled(lane_count(info)):
             value = to_int(info, lane)
-            value = _merged(value + args.call.offset if value else 0, to_int(bad, lane), task.strict)
+            value = merged_code(value + args.call.offset if value else 0, to_int(bad, lane), task.strict)
             if task.merges and first + lane < args.call.members:
-                value = _merged(index_at(args, view, first + lane, 0), value, task.strict)
+                value = merged_code(index_at(args, view, first + lane, 0), value, task.strict)
             put_index(args, view, first + lane, 0, value)
             if value and first + lane < args.call.members:
                 raise_status(args)
