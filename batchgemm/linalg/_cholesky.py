@@ -18,19 +18,14 @@ from ..planning.lapack.chunking import chunked_signature
 from ..planning.lapack.matrices import MatrixBatch
 from ._faults import indefinite
 
-_FACTOR = Task(CHOLESKY, factors=True, above=0, info_a=-1)
-
 
 def _cholesky(given: Arguments, lower: bool, overwrite_a: bool, check_finite: bool, return_info: bool) -> Signature:
     dtype, n = given.working_type(), given.square("a", takes_numbers=True)
 
     def body(chunk: Chunk, a: MatrixBatch, c: MatrixBatch) -> None:
         a, c = a.transposed_if(not lower), c.transposed_if(not lower)  # U is the transpose of the L of a^T
-        if n and systems.is_fused(chunk.device, dtype, n, n):
-            systems.fused(chunk, _FACTOR, a, y=c.triangle(lower=True), reports=True)
-        elif n:
-            systems.check_operands(chunk, _FACTOR, a)
-            systems.factor_cholesky(chunk, a, c)
+        if n:
+            systems.factor_cholesky(chunk, a, c, code=-1)
 
     factor = Result("c", (n, n), dtype, replaces="a", overwrites=overwrite_a)
     checks = Checks(check_finite, return_info, indefinite)

@@ -2,32 +2,24 @@
 
 from __future__ import annotations
 
-from batchgemm_kernels.abi.lapack_params import Task
-
 from ..core.arguments import Arguments
 from ..core.call import Call
 from ..core.device import Device
 from ..core.dtypes import Array
 from ..core.signature import Checks, Input, Result, Routine, Signature
 from ..interop.dispatch import batched
-from ..planning.lapack import kernels
+from ..planning.lapack import exponential
 from ..planning.lapack.chunk import Chunk
 from ..planning.lapack.chunking import chunked_signature
-from ..planning.lapack.geometry import WorkspaceShape, WorkspaceSpec
 from ..planning.lapack.matrices import MatrixBatch
 
 
 def _expm(given: Arguments, return_info: bool) -> Signature:
     dtype, n = given.working_type(widens_integers=True), given.square("A", takes_numbers=True)
-    workspace = WorkspaceSpec(
-        a=WorkspaceShape(n, 2 * n, by_columns=False),
-        b=WorkspaceShape(5 * n, n, by_columns=False),
-        reals=WorkspaceShape(n, 2),
-    )
 
     def body(chunk: Chunk, A: MatrixBatch, x: MatrixBatch) -> None:
         if n:
-            chunk.kernel(kernels.EXPM, Task(info_a=-1), workspace, reports=True, a=A, x=x)
+            exponential.expm(chunk, A, x)
 
     checks = Checks(finite=False, return_info=return_info, spreads_nan=True)
     return chunked_signature(given, [Input("A", 2, dtype)], [Result("x", (n, n), dtype, replaces="A")], body, checks)

@@ -32,6 +32,15 @@ def _inverse_factors(
 ) -> tuple[MatrixBatch, MatrixBatch]:
     """u and vh, such that the pseudo-inverse is vh^H u^H."""
     k = min(a.rows, a.cols)
+    if chunk.shares(a):
+        once = chunk.once()
+        own_rank, own_s = (each and once.temporary(name, each.rows, 1, each.dtype) for name, each in (("rank", rank), ("s", s)))
+        u, vh = _inverse_factors(once, a.first, cutoff, own_rank, own_s)
+        chunk.adopt_codes(once)
+        for target, source in (rank, own_rank), (s, own_s):
+            if target and source:
+                chunk.convert(target, source.repeated(chunk.members))
+        return u.repeated(chunk.members), vh.repeated(chunk.members)
     u, vh = chunk.temporary("u", a.rows, k, a.dtype), chunk.temporary("vh", k, a.cols, a.dtype)
     if k:
         orthogonal.svd(chunk, a, u=u, values=s, vh=vh, cutoff=cutoff, rank=rank)

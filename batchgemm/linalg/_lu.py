@@ -30,18 +30,12 @@ class SlogdetResult(NamedTuple):
     logabsdet: Array
 
 
-def _factor_large(chunk: Chunk, a: MatrixBatch, lu: MatrixBatch, pivots: MatrixBatch) -> None:
-    chunk.check(a, -1)
-    chunk.copy(lu, a)
-    systems.factor_lu(chunk, lu, pivots)
-
-
 def _lu_factor(given: Arguments, overwrite_a: bool, check_finite: bool, return_info: bool) -> Signature:
     dtype, (m, n) = given.working_type(), given.matrix("a")
 
     def body(chunk: Chunk, a: MatrixBatch, lu: MatrixBatch, piv: MatrixBatch) -> None:
-        if not systems.is_fused(chunk.device, dtype, m, n):
-            _factor_large(chunk, a, lu, piv)
+        if not systems.takes_one_kernel(chunk, dtype, m, n):
+            systems.factor_lu(chunk, a, lu, piv)
         elif m and n:
             systems.fused(chunk, _FACTOR, a, y=lu, pivots=piv, reports=True)
 
@@ -60,11 +54,11 @@ def _lu(
         if not k:
             return
         pivots = chunk.temporary("pivots", k, 1, INDEX)
-        if systems.is_fused(chunk.device, dtype, m, n):
+        if systems.takes_one_kernel(chunk, dtype, m, n):
             lower, upper = L.triangle(lower=True, unit=True), U.triangle(lower=False)
             systems.fused(chunk, _FACTOR, a, y=lower, z=upper, pivots=pivots, reports=True)
         else:
-            _factor_large(chunk, a, both := chunk.temporary("factor", m, n, dtype), pivots)
+            systems.factor_lu(chunk, a, both := chunk.temporary("factor", m, n, dtype), pivots)
             chunk.copy(L, both, Task(above=0, unit=True))
             chunk.copy(U, both, Task(below=0))
         if not p_indices:
@@ -106,12 +100,12 @@ def _determinant(chunk: Chunk, a: MatrixBatch, det: MatrixBatch, logabsdet: Matr
     """With `logabsdet`, `det` gets only the sign."""
     n = a.rows
     pivots = chunk.temporary("pivots", n, 1, INDEX)
-    if systems.is_fused(chunk.device, a.dtype, n, n):
+    if systems.takes_one_kernel(chunk, a.dtype, n, n):
         diagonal = chunk.temporary("diagonal", n, 1, a.dtype)
         if n:
             systems.fused(chunk, _FACTOR, a, values=diagonal, pivots=pivots, reports=True)
     else:
-        _factor_large(chunk, a, factor := chunk.temporary("factor", n, n, a.dtype), pivots)
+        systems.factor_lu(chunk, a, factor := chunk.temporary("factor", n, n, a.dtype), pivots)
         diagonal = factor.diagonal()
     chunk.kernel(kernels.DETERMINANT, Task(), a=diagonal, pivots=pivots, x=det, y=logabsdet)
 

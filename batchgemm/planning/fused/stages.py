@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -117,11 +118,22 @@ class _Terms:
         return Assignment(self._target, tuple(self._terms), tuple(self._reads))
 
 
+class _TooLargeError(Exception):
+    """The routine would spread its members, which a stage cannot."""
+
+
 class _ResidentChunk(Chunk):
     def __init__(self, program: Program, name: str, info: MatrixBatch | None, checks_finite: bool) -> None:
         super().__init__(program, 1, info, checks_finite)
         self._name = name
         self.items: list[Assignment | KernelCall] = []
+        self.batch_size = math.inf  # One kernel serves every batch.
+
+    def is_large(self, a: MatrixBatch) -> bool:
+        return False
+
+    def spread(self, *arguments: object, **fields: object) -> None:
+        raise _TooLargeError
 
     def temporary(self, name: str, rows: int, cols: int, dtype: DType) -> MatrixBatch:
         return super().temporary(f"{name} of {self._name}", rows, cols, dtype)
@@ -162,6 +174,8 @@ class _ResidentChunk(Chunk):
         conjugate_a: bool = False,
         conjugate_b: bool = False,
         triangle: Triangle = Triangle(),
+        size: MatrixBatch | None = None,
+        specialises: bool = True,
     ) -> None:
         if out.is_empty:
             return
@@ -202,7 +216,10 @@ def planned_within(
             matrices[key] = matrix_batch(mapped(view, (*map(AxisIndex, place), *identity(core)), core), ranks[key])
         checks_finite = bool(signature.checks and signature.checks.finite)
         chunk = _ResidentChunk(program, f"{name}.{position}", matrices.pop("info", None), checks_finite)
-        signature.body(chunk, **matrices)
+        try:
+            signature.body(chunk, **matrices)
+        except _TooLargeError:
+            return None
         if not chunk.has_codes:
             chunk.set_zero(chunk.info)
         items += chunk.items

@@ -178,3 +178,12 @@ class GemmStep(Step):
     def describe(self, rejected: frozenset[MmaAtom] = frozenset()) -> list[str]:
         lines = explained(self.launch_plan(specialised=True, rejected=rejected), self.options)
         return [f"tuned: by {self.tuned_in}", *lines] if self.tuned_in else lines
+
+
+class GenericGemmStep(GemmStep):
+    """A product that keeps its generic kernel."""
+
+    can_specialise = False
+
+    def launch_plan(self, specialised: bool, rejected: frozenset[MmaAtom] = frozenset()) -> LaunchPlan:
+        return super().launch_plan(False, rejected)

@@ -17,8 +17,11 @@ from ...core.program import LoopAxis, Program
 from ...core.signature import Checks, Input, Operands, Result, Signature, batch_first
 from .chunk import Chunk
 from .matrices import MatrixBatch
+from .spread import SpreadStep
 
 MAX_TEMPORARIES = {"cpu": 32 << 20, "gpu": 512 << 20}  # bytes, unless one member needs more
+# A CPU's chunk may take more, so that its cores have a member each.
+_ENOUGH_MEMBERS, _MAX_CPU_TEMPORARIES = 16, 256 << 20
 MAX_MEMBERS = 1 << 22  # of a launch
 MAX_DIMENSION = 1 << 24  # an index is held in the kernel's own real type
 
@@ -129,6 +132,7 @@ def plan_chunks(
             name: matrix_batch(views[name], ranks[name], first, members, strides[name][axis], loop) for name in views
         }
         chunk = Chunk(program, members, batches.pop("info", None), checks_finite)
+        chunk.batch_size = extent
         body(chunk, **batches)
         return chunk
 
@@ -139,6 +143,8 @@ def plan_chunks(
 
     chunk, loop = full_chunks(MAX_MEMBERS)
     room, per_member = MAX_TEMPORARIES.get(program.device.kind, 0), sum(chunk.temporaries.values())
+    if program.device.kind == "cpu" and any(isinstance(step, SpreadStep) for step in chunk.steps):
+        room = max(room, min(_ENOUGH_MEMBERS * per_member, _MAX_CPU_TEMPORARIES))
     if chunk.members > 1 and chunk.members * per_member > room:
         chunk, loop = full_chunks(max(room // per_member, 1))
     _add(program, chunk, loop)
@@ -150,6 +156,8 @@ def _add(program: Program, chunk: Chunk, loop: list[LoopAxis]) -> None:
     program.add(chunk.steps, loop)
     for buffer, size in chunk.temporaries.items():
         program.reserve(buffer, size * chunk.members)
+    for buffer, size in chunk.shared_temporaries.items():
+        program.reserve(buffer, size)
 
 
 def _batch_strides(view: View, rank: int, batch: Shape) -> list[int]:

@@ -41,7 +41,8 @@ def plan_finite_check(program: Program, operands: Operands) -> None:
 
     def body(chunk: Chunk, **inputs: MatrixBatch) -> None:
         for position, name in enumerate(names, 1):
-            chunk.check(_in_long_rows(inputs[name]), -position)
+            a = inputs[name]
+            chunk.check(a if chunk.is_large(a.by_rows) else _in_long_rows(a), -position)
 
     plan_converted(program, operands._replace(views={name: operands.views[name] for name in (*names, "info")}), body)
 

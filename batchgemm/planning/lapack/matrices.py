@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from batchgemm_kernels.abi.lapack_params import ALL, OperandView
+from batchgemm_kernels.abi.lapack_params import ALL, OperandView, Task
 
 from ...core.dtypes import DType
 from ...core.launch import Address, View
@@ -44,6 +44,37 @@ class MatrixBatch(NamedTuple):
     @property
     def is_empty(self) -> bool:
         return not (self.rows and self.cols)
+
+    @property
+    def by_rows(self) -> MatrixBatch:
+        """Itself or its transpose, whichever has its elements closest along a row."""
+        return self.transposed_if(abs(self.row_stride) < abs(self.col_stride))
+
+    @property
+    def first(self) -> MatrixBatch:
+        return self._replace(members=1)
+
+    def repeated(self, members: int) -> MatrixBatch:
+        """The first member, for each of so many."""
+        return self._replace(members=members, batch_stride=0)
+
+    def as_columns(self) -> MatrixBatch:
+        """Vectors, as the columns of one matrix."""
+        return self._replace(members=1, cols=self.members, col_stride=self.batch_stride)
+
+    def split(self, count: int) -> MatrixBatch:
+        """Each of a member's `count` runs of rows, as a member. There is no gap between members."""
+        rows = self.rows // count
+        assert self.batch_stride == self.rows * self.row_stride
+        return self._replace(members=self.members * count, rows=rows, batch_stride=rows * self.row_stride)
+
+    def every_second(self, first: int) -> MatrixBatch:
+        address = self.address.shifted(first * self.batch_stride)
+        return self._replace(address=address, members=self.members // 2, batch_stride=2 * self.batch_stride)
+
+    def as_in(self, task: Task) -> MatrixBatch:
+        """With the task's band and diagonal."""
+        return self._replace(below=task.below, above=task.above, unit=bool(task.unit))
 
     def transposed_if(self, condition: bool) -> MatrixBatch:
         return self.t if condition else self

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from batchgemm_kernels.abi.lapack_params import HERMITIAN, Task
+from batchgemm_kernels.abi.lapack_params import Task
 
-from ...core.launch import Param
-from . import kernels
+from . import kernels, small_spectra, spectra
 from .chunk import Chunk
 from .geometry import WorkspaceShape, WorkspaceSpec
 from .matrices import MatrixBatch
 from .systems import LEAF, is_fused
-
-JACOBI_TO = {"cpu": 2, "gpu": 5}  # the largest dimension at which it is the faster method
-
-
-def _suits_jacobi(chunk: Chunk, dimension: int) -> bool:
-    return dimension <= JACOBI_TO.get(chunk.device.kind, 0)
 
 
 def _qr_workspace(a: MatrixBatch, q: MatrixBatch | None, pivots: bool = False) -> WorkspaceSpec:
@@ -105,24 +98,34 @@ def eigh(
     code: int,
 ) -> None:
     """The values from `first_index` on. A member that is not finite gets `code`."""
-    n, a = a.rows, a.transposed_if(not lower)
-    matrix = WorkspaceShape(n, n + 1)
-    if _suits_jacobi(chunk, n):
-        kernel = kernels.JACOBI_EIGH
-        workspace = WorkspaceSpec(a=matrix, b=WorkspaceShape(n, n), reals=WorkspaceShape(n, 1))
-    else:
-        kernel = kernels.EIGH
-        workspace = WorkspaceSpec(a=matrix, vectors=WorkspaceShape(n, 1), reals=WorkspaceShape(max(n, 2), 5))
-    chunk.kernel(
-        kernel,
-        Task(above=0, mirror=HERMITIAN, conjugates=not lower, info_a=code),
-        workspace,
-        reports=True,
-        params={"first_index": first_index},
-        a=a if chunk.checks_finite else a.triangle(lower=True),
-        x=vectors,
-        values=values,
-    )
+    method = spectra.eigh if spectra.is_blocked(chunk, a) else small_spectra.eigh
+    method(chunk, a.transposed_if(not lower), values, vectors, conjugates=not lower, first_index=first_index, code=code)
+
+
+def _blocked_svd(
+    chunk: Chunk,
+    a: MatrixBatch,
+    u: MatrixBatch | None,
+    values: MatrixBatch | None,
+    vh: MatrixBatch | None,
+    cutoff: tuple[float, float] | None,
+    rank: MatrixBatch | None,
+) -> None:
+    """A tall matrix is reduced to the R of its QR first."""
+    m, n = a.rows, a.cols
+    pair = spectra.bidiagonal_pair(chunk, n, a.dtype)
+    scaled = pair.block(slice(n)) if m == n else chunk.temporary("scaled", m, n, a.dtype)
+    power = spectra.normalise(chunk, a, scaled, spectra.svd_exponent(a.dtype))
+    q = None
+    if m > n:
+        q = u and chunk.temporary("q", m, u.cols, a.dtype)
+        qr(chunk, scaled, r := chunk.temporary("r", n, n, a.dtype), q, reflectors=scaled)
+        chunk.pass_over(r, pair.block(slice(n)))
+    square_u = chunk.temporary("r", n, n, a.dtype) if q else u
+    spectra.svd(chunk, pair, power, u=square_u, values=values, vh=vh, cutoff=cutoff, rank=rank)
+    if u and q and square_u:
+        chunk.gemm(u.block(cols=slice(n)), q.block(cols=slice(n)), square_u)
+        chunk.copy(u.block(cols=slice(n, None)), q.block(cols=slice(n, None)))
 
 
 def svd(
@@ -138,15 +141,5 @@ def svd(
     """With an absolute and a relative `cutoff`, u and vh between them take in the values' pseudo-inverse."""
     if a.rows < a.cols:
         a, u, vh = a.t, vh and vh.t, u and u.t
-    m, n = a.rows, a.cols
-    if _suits_jacobi(chunk, m):
-        kernel, vectors, reals = kernels.JACOBI_SVD, WorkspaceShape(n, 1), WorkspaceShape(n, 1)
-    else:
-        kernel, vectors, reals = kernels.SVD, WorkspaceShape(n, 2), WorkspaceShape(max(n, 2), 7)
-    workspace = WorkspaceSpec(WorkspaceShape(m, u.cols if u else n), WorkspaceShape(n, n if u else 0), vectors, reals)
-    params: dict[str, int | Param] = {
-        name: chunk.real_bits("the cutoff", value, a.dtype)
-        for name, value in zip(("absolute_cutoff", "relative_cutoff"), cutoff or (), strict=False)
-    }
-    task = Task(pseudo_inverts=bool(cutoff), info_a=-1)
-    chunk.kernel(kernel, task, workspace, reports=True, params=params, a=a, x=u, y=vh, values=values, summary=rank)
+    method = _blocked_svd if spectra.is_blocked(chunk, a) else small_spectra.svd
+    method(chunk, a, u, values, vh, cutoff, rank)

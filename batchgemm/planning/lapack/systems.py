@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from batchgemm_kernels.abi.gemm_features import Triangle
-from batchgemm_kernels.abi.lapack_params import ALL, CHOLESKY, LARGEST, LU, POWERS, TRIANGULAR, Task
+from typing import NamedTuple
 
-from ...core.arithmetic import ceil_div
+from batchgemm_kernels.abi.gemm_features import Triangle
+from batchgemm_kernels.abi.lapack_params import ALL, CHOLESKY, LU, TRIANGULAR, Task
+
 from ...core.device import Device
-from ...core.dtypes import INDEX, DType, real_type
+from ...core.dtypes import INDEX, DType
 from ...core.launch import Param
 from ...core.scalars import Scalar, scalar_kind
-from . import kernels
+from . import eliminations, kernels
 from .chunk import Chunk
+from .eliminations import TUNE, halves
 from .geometry import WorkspaceShape, WorkspaceSpec
 from .matrices import MatrixBatch
 
 LEAF = 32  # the order below which a recursion never splits
+_CHOLESKY = Task(CHOLESKY, factors=True, above=0)
 
 
 def max_fused(device: Device) -> int:
@@ -34,14 +37,11 @@ def is_fused(device: Device, dtype: DType, rows: int, cols: int) -> bool:
     return min(rows, cols) <= LEAF or size <= max_fused(device)
 
 
-def _halves(n: int) -> tuple[slice, slice]:
-    """The first is whole leaves, so that few shapes occur."""
-    middle = max(n // (2 * LEAF), 1) * LEAF
-    return slice(0, middle), slice(middle, None)
-
-
-def _band_of(a: MatrixBatch, task: Task) -> MatrixBatch:
-    return a._replace(below=task.below, above=task.above, unit=bool(task.unit))
+def takes_one_kernel(chunk: Chunk, dtype: DType, rows: int, cols: int) -> bool:
+    """`is_fused`, unless the members are too few to fill a CPU's lanes or a GPU's compute units."""
+    if "fused" in TUNE:
+        return TUNE["fused"]
+    return is_fused(chunk.device, dtype, rows, cols)
 
 
 def fused(
@@ -58,7 +58,7 @@ def fused(
     is_banded = task.method == LU and (task.below, task.above) != (ALL, ALL)
     applies_structure = task.mirror or task.conjugates or is_banded or (task.method == TRIANGULAR and estimates)
     if not (chunk.checks_finite and task.info_a):
-        a = _band_of(a, task)
+        a = a.as_in(task)
     workspace = WorkspaceSpec(
         a=WorkspaceShape(a.rows, a.cols + (x.cols if x else 0), by_columns=False),
         vectors=WorkspaceShape(a.rows if estimates else 0, 1),
@@ -77,65 +77,55 @@ def substitute(chunk: Chunk, task: Task, t: MatrixBatch, b: MatrixBatch, x: Matr
     n = t.rows
     if not (n and b.cols):
         return
-    if is_fused(chunk.device, t.dtype, n, n + min(b.cols, n)):
-        takes_all_columns = is_fused(chunk.device, t.dtype, max(n, LEAF + 1), n + b.cols)
-        width = b.cols if takes_all_columns else max(n, ceil_div(b.cols, 16))
+    if takes_one_kernel(chunk, t.dtype, max(n, LEAF + 1) if b.cols > LEAF else n, n + b.cols):
         task = task._replace(scales=not scalar_kind(alpha).is_one)
-        params = chunk.alpha_params(alpha, x.dtype)
-        for left in range(0, b.cols, width):
-            cols = slice(left, left + width)
-            fused(chunk, task, t, b=b.block(cols=cols), x=x.block(cols=cols), params=params)
+        fused(chunk, task, t, b=b, x=x, params=chunk.alpha_params(alpha, x.dtype))
+    else:
+        eliminations.substitute(chunk, t.as_in(task), b, x, conjugates=bool(task.conjugates), alpha=alpha)
+
+
+def _blocked_cholesky(chunk: Chunk, a: MatrixBatch, offset: int) -> None:
+    """In place, on the lower triangle."""
+    if a.rows <= (TUNE["chol_gpu"] if chunk.strips(a.dtype).on_gpu and is_fused(chunk.device, a.dtype, 2 * LEAF, 2 * LEAF) else TUNE["chol_cpu"]):
+        fused(chunk, _CHOLESKY, a, y=a.triangle(lower=True), reports=True, params={"offset": offset})
         return
-    top, bottom = _halves(n)
-    first, second = (bottom, top) if task.above else (top, bottom)
-    substitute(chunk, task, t.block(first, first), b.block(first), x.block(first), alpha)
-    chunk.gemm(
-        x.block(second),
-        t.block(second, first),
-        x.block(first),
-        alpha=-1,
-        beta=alpha,
-        c=b.block(second),
-        conjugate_a=bool(task.conjugates),
-    )
-    substitute(chunk, task, t.block(second, second), x.block(second), x.block(second))
+    top, bottom = halves(a.rows)
+    l11, l21 = a.block(top, top), a.block(bottom, top)
+    _blocked_cholesky(chunk, l11, offset)
+    eliminations.substitute(chunk, l11.triangle(lower=True), l21.t, l21.t, conjugates=True)
+    a22, lower = a.block(bottom, bottom), Triangle(uplo=-1)
+    chunk.gemm(a22, l21, l21.t, alpha=-1, beta=1, conjugate_b=True, triangle=lower, specialises=TUNE["spec"])
+    _blocked_cholesky(chunk, a22, offset + l11.rows)
 
 
-def factor_cholesky(chunk: Chunk, a: MatrixBatch, factor: MatrixBatch, offset: int = 0) -> None:
-    """The lower factor, from the lower triangle. `offset` is added to a failed member's code."""
-    if is_fused(chunk.device, a.dtype, a.rows, a.rows):
-        task = Task(CHOLESKY, factors=True, above=0)
+def factor_cholesky(chunk: Chunk, a: MatrixBatch, factor: MatrixBatch, offset: int = 0, code: int = 0) -> None:
+    """The lower factor, from the lower triangle. `offset` is added to a failed member's code.
+
+    One that is not finite gets `code`.
+    """
+    task = _CHOLESKY._replace(info_a=code)
+    if takes_one_kernel(chunk, a.dtype, a.rows, a.rows):
         fused(chunk, task, a, y=factor.triangle(lower=True), reports=True, params={"offset": offset})
         return
-    top, bottom = _halves(a.rows)
-    l11, l21, l22 = factor.block(top, top), factor.block(bottom, top), factor.block(bottom, bottom)
-    factor_cholesky(chunk, a.block(top, top), l11, offset)
-    substitute(chunk, triangular_task(lower=True, conjugates=True), l11, a.block(bottom, top).t, l21.t)
-    a22, lower = a.block(bottom, bottom), Triangle(uplo=-1)
-    chunk.gemm(l22, l21, l21.t, alpha=-1, beta=1, c=a22, conjugate_b=True, triangle=lower)
-    factor_cholesky(chunk, l22, l22, offset + l11.rows)
-    chunk.set_zero(factor.block(top, bottom))
+    if chunk.checks_finite:
+        chunk.check(a, code)
+    is_transposed = factor.by_rows != factor
+    lower, target = a.triangle(lower=True).transposed_if(is_transposed), factor.transposed_if(is_transposed)
+    chunk.pass_over(lower, target, code=0 if chunk.checks_finite else code)
+    _blocked_cholesky(chunk, factor, offset)
 
 
-def factor_lu(chunk: Chunk, a: MatrixBatch, pivots: MatrixBatch, offset: int = 0) -> None:
-    """In place. The pivots count from the row `offset` before a's first."""
-    if is_fused(chunk.device, a.dtype, a.rows, a.cols):
-        fused(chunk, Task(LU, factors=True), a, y=a, pivots=pivots, reports=True, params={"offset": offset})
-        return
-    first, rest = _halves(min(a.rows, a.cols))
-    a11, a12, a21, a22 = a.block(first, first), a.block(first, rest), a.block(rest, first), a.block(rest, rest)
-    factor_lu(chunk, a.block(cols=first), pivots.block(first), offset)
-    chunk.swap_rows(a.block(cols=rest), pivots.block(first), offset)
-    substitute(chunk, triangular_task(lower=True, unit=True), a11, a12, a12)
-    chunk.gemm(a22, a21, a12, alpha=-1, beta=1)
-    factor_lu(chunk, a22, pivots.block(rest), offset + a11.rows)
-    chunk.swap_rows(a21, pivots.block(rest), offset + a11.rows)
+def factor_lu(chunk: Chunk, a: MatrixBatch, lu: MatrixBatch, pivots: MatrixBatch, code: int = -1) -> None:
+    """For large members. `lu` may be `a`."""
+    is_transposed = lu.by_rows != lu
+    chunk.pass_over(a.transposed_if(is_transposed), lu.transposed_if(is_transposed), code=code)
+    eliminations.factor_lu(chunk, lu, pivots)
 
 
 def check_operands(chunk: Chunk, task: Task, a: MatrixBatch, b: MatrixBatch | None = None) -> None:
     """Reports what the fused kernel would report of its inputs."""
     finds_zero_diagonal = task.method == TRIANGULAR and not task.unit
-    chunk.check(a if chunk.checks_finite else _band_of(a, task), task.info_a, finds_zero_diagonal)
+    chunk.check(a if chunk.checks_finite else a.as_in(task), task.info_a, finds_zero_diagonal)
     if b:
         chunk.check(b, task.info_b)
 
@@ -143,28 +133,62 @@ def check_operands(chunk: Chunk, task: Task, a: MatrixBatch, b: MatrixBatch | No
 def _solve_with_factor(
     chunk: Chunk, task: Task, a: MatrixBatch, pivots: MatrixBatch | None, b: MatrixBatch, x: MatrixBatch
 ) -> None:
-    conjugates = bool(task.conjugates)
+    conjugates, lower, upper = bool(task.conjugates), a.triangle(lower=True), a.triangle(lower=False)
     if task.method == TRIANGULAR:
-        substitute(chunk, task, a, b, x)
+        eliminations.substitute(chunk, a.as_in(task), b, x, conjugates=conjugates)
     elif pivots is None:
-        substitute(chunk, triangular_task(lower=True, conjugates=conjugates), a, b, x)
-        substitute(chunk, triangular_task(lower=False, conjugates=not conjugates), a.t, x, x)
+        eliminations.substitute(chunk, lower, b, x, conjugates=conjugates)
+        eliminations.substitute(chunk, lower.t, x, x, conjugates=not conjugates)
     elif task.adjoint:
-        substitute(chunk, triangular_task(lower=True, conjugates=not conjugates), a.t, b, x)
-        substitute(chunk, triangular_task(lower=False, unit=True, conjugates=not conjugates), a.t, x, x)
+        eliminations.substitute(chunk, upper.t, b, x, conjugates=not conjugates)
+        eliminations.substitute(chunk, lower.t._replace(unit=True), x, x, conjugates=not conjugates)
         chunk.swap_rows(x, pivots, undoes=True)
     else:
         chunk.copy(x, b)
         chunk.swap_rows(x, pivots)
-        substitute(chunk, triangular_task(lower=True, unit=True), a, x, x)
-        substitute(chunk, triangular_task(lower=False), a, x, x)
+        eliminations.substitute(chunk, lower._replace(unit=True), x, x)
+        eliminations.substitute(chunk, upper, x, x)
 
 
-def _one_norm(chunk: Chunk, a: MatrixBatch, norm: MatrixBatch) -> None:
-    sums = chunk.temporary("column sums", a.cols, 1, real_type(a.dtype))
-    order = chunk.real_bits("ord", 1, sums.dtype)
-    chunk.kernel(kernels.NORM, Task(norm=POWERS), params={"order": order}, a=a.t, x=sums)
-    chunk.kernel(kernels.NORM, Task(norm=LARGEST), a=sums.t, x=norm)
+class _Factor(NamedTuple):
+    task: Task  # of a solve with it
+    matrix: MatrixBatch
+    pivots: MatrixBatch | None
+    sums: MatrixBatch | None  # of the given matrix's columns, for its condition
+
+
+def _factored(
+    chunk: Chunk, task: Task, a: MatrixBatch, pivots: MatrixBatch | None, *, copies: bool, measures: bool
+) -> _Factor:
+    """One pass checks a, measures it and copies it, unless the check must cover elements that the task ignores."""
+    n, code = a.rows, task.info_a
+    ignores_some = (task.below, task.above, task.unit) != (ALL, ALL, False)
+    if task.method == TRIANGULAR or (chunk.checks_finite and ignores_some) or not task.factors:
+        check_operands(chunk, task, a)
+        code = 0
+    sums = chunk.column_sums("column sums", a) if measures else None
+    copy = chunk.padded_temporary("factor", n, n, a.dtype) if task.factors or copies else None
+    if copy or sums:
+        chunk.pass_over(a.as_in(task), copy, mirror=task.mirror, conjugates=task.conjugates, code=code, sums=sums)
+    if copy:
+        a, task = copy, task._replace(mirror=0, conjugates=0)
+    if task.factors and task.method == LU:
+        task, pivots = task._replace(below=ALL, above=ALL), chunk.temporary("pivots", n, 1, INDEX)
+        eliminations.factor_lu(chunk, a, pivots)
+    elif task.factors:
+        _blocked_cholesky(chunk, a, 0)
+    return _Factor(task._replace(factors=0, info_a=0, info_b=0), a, pivots, sums)
+
+
+def _factored_once(chunk: Chunk, task: Task, a: MatrixBatch, rcond: MatrixBatch | None) -> _Factor:
+    once = chunk.once()
+    own_task, matrix, pivots, sums = _factored(once, task, a.first, None, copies=False, measures=bool(rcond))
+    if rcond and sums:
+        shared = once.temporary("rcond", 1, 1, rcond.dtype)
+        eliminations.check_condition(once, shared, sums, matrix.as_in(own_task), task.method)
+        chunk.convert(rcond, shared.repeated(chunk.members))
+    chunk.adopt_codes(once)
+    return _Factor(own_task, matrix.repeated(chunk.members), pivots and pivots.repeated(chunk.members), None)
 
 
 def solve(
@@ -181,26 +205,19 @@ def solve(
     n = a.rows
     if not (n and x.cols):
         return
-    if is_fused(chunk.device, a.dtype, n, n + x.cols):
+    is_shared = chunk.shares(a) and b is not None and n >= TUNE.get("shared", 16) and (task.factors or task.method == TRIANGULAR)
+    if takes_one_kernel(chunk, a.dtype, n, n + x.cols) and not is_shared:
         fused(chunk, task, a, b=b, x=x, pivots=pivots, summary=rcond, reports=True)
         return
-    check_operands(chunk, task, a, b)
-    if task.factors or b is None:  # an inverse may take the place of a
-        given, a = a, chunk.temporary("factor", n, n, a.dtype)
-        chunk.copy(a, given, task._replace(method=LU, info_a=0, info_b=0))
-        task = task._replace(mirror=0, conjugates=0)
-        if task.method == LU:
-            task = task._replace(below=ALL, above=ALL)
-    if task.factors and rcond:
-        _one_norm(chunk, a, rcond)  # the estimate finds it there
-    if task.factors and task.method == LU:
-        pivots = chunk.temporary("pivots", n, 1, INDEX)
-        factor_lu(chunk, a, pivots)
-    elif task.factors:
-        factor_cholesky(chunk, a, a)
-    if b is None:
+    if is_shared:
+        factor = _factored_once(chunk, task, a, rcond)
+    else:  # An inverse may take the place of a.
+        factor = _factored(chunk, task, a, pivots, copies=b is None, measures=bool(rcond))
+    if b:
+        chunk.check(b, task.info_b)
+    else:
         chunk.set_identity(x)
-    task = task._replace(factors=0, info_a=0, info_b=0)
-    _solve_with_factor(chunk, task, a, pivots, b or x, x)
-    if rcond:
-        fused(chunk, task, a, summary=rcond)
+    _solve_with_factor(chunk, factor.task, factor.matrix, factor.pivots, b or x, x)
+    if rcond and factor.sums:
+        inverse = None if b else x
+        eliminations.check_condition(chunk, rcond, factor.sums, factor.matrix.as_in(factor.task), task.method, inverse)
