@@ -141,7 +141,9 @@ class ValueParams(NamedTuple):
     earlier_power: OperandView  # that the dense matrix was divided by
     codes: OperandView  # of the leaves and the merges
     code: int  # of a member that is not finite
-    diagonal: OperandView  # of a bidiagonal matrix, whose small values are then found again
+    given: OperandView  # the matrix of an SVD
+    is_complex: int
+    diagonal: OperandView  # of its bidiagonal form
     links: OperandView
     values: OperandView
     factors: OperandView  # It gets two columns, whose product is the values' pseudo-inverse.

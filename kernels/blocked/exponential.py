@@ -30,12 +30,11 @@ from ..lang.algebra import (
 from ..lang.matrices import matrix, numbers, start_of, submatrix, transposed, zeros_like
 from ..lang.strips import element_size, holds
 from ..lang.types import LaneNumber, Matrix
-from ..lapack.basics import magnitude
 from ..lapack.exponential import ceiling, log2
 from ..lapack.team import is_leader, lane_range, larger, smaller, sub_group_range, sync, team_range
 from ..lapack.triangular_exponential import restore_bands
 from .frame import contiguous_member_of, index_of, kernel_of, member_of
-from .reductions import group_max, one_norm
+from .reductions import is_upper, one_norm
 from .tiles import load_strip, positions, read_strip, store_strip, write_strip
 
 _F0 = -1.00365581030144618e-01, -8.02924648241156932e-03, -8.92138498045729985e-04, 0.0
@@ -52,21 +51,6 @@ _ROWS_AT_ONCE = 4
 
 
 @device
-def _is_upper(team: Params, a: Matrix, n: int, scratch: Pointer) -> bool:
-    """It looks at ever more rows, so that a full member costs little."""
-    first = 1
-    while first < n:
-        largest = real(zeros_like(a))
-        for i in sub_group_range(team, first, minimum(8 * first, n)):
-            for j in lane_range(team, 0, i):
-                largest = larger(largest, magnitude(a[i, j]))
-        if holds(group_max(team, scratch, largest) > 0):
-            return False
-        first *= 8
-    return True
-
-
-@device
 def _launched_squarings(squarings: int, launched: int) -> int:
     """The rest come in pairs, so that they end where they start."""
     return squarings if squarings <= launched else launched - ((squarings - launched) & 1)
@@ -74,7 +58,7 @@ def _launched_squarings(squarings: int, launched: int) -> int:
 
 @device
 def _choose_scaling(args: Params, member: int, part: int, workspace: Pointer, like: LaneNumber) -> None:
-    """Every power from the 19th on is a product of sixth powers, and of squares and cubes for 7 of 19 factors at most."""
+    """A power from the 19th on is a product of sixth powers, squares and cubes. The last two are 7 / 19 at most."""
     team, n, reals = args.team, args.a.rows, real(like)
     a, power = member_of(args.a, member, like), member_of(args.power, member, reals)[0]
     sums, parts = member_of(args.sums, member, reals), args.sums.rows // 3
@@ -85,7 +69,7 @@ def _choose_scaling(args: Params, member: int, part: int, workspace: Pointer, li
     halvings = ceiling(larger(zero, (12 * smaller(sixth, low_powers) + 7 * low_powers) / 19 - _LOG2_RADIUS))
     zeros = GENERAL
     for k in range(2 if holds(power > 0) else 0):
-        zeros += (LOWER if k else UPPER) if _is_upper(team, transposed(a) if k else a, n, workspace) else 0
+        zeros += (LOWER if k else UPPER) if is_upper(team, transposed(a) if k else a, n, n, workspace) else 0
     squarings = to_int(halvings + exponent(power), 0) if zeros != DIAGONAL and holds(power > 0) else 0
     bands, upper = member_of(args.bands, member, like), transposed(a) if zeros == LOWER else a
     for k in team_range(team, 0, 2 * n - 1 if zeros != GENERAL else 0):

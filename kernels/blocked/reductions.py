@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from ..lang import Params, Pointer, device, local_id, span, unrolled
-from ..lang.algebra import lane_count, lane_of, where
+from ..lang import Params, Pointer, device, local_id, minimum, span, unrolled
+from ..lang.algebra import lane_count, lane_of, real, where
 from ..lang.matrices import matrix, zeros_like
-from ..lang.strips import exchanged, halvings
+from ..lang.strips import exchanged, halvings, holds
 from ..lang.types import LaneNumber, Matrix
-from ..lapack.team import lane_range, larger, sync, team_argmax, team_max, team_range, team_sum
+from ..lapack.basics import magnitude
+from ..lapack.team import lane_range, larger, sub_group_range, sync, team_argmax, team_max, team_range, team_sum
 from .tiles import read_strip
 
 
@@ -101,3 +102,18 @@ def one_norm(team: Params, scratch: Pointer, sums: Matrix, parts: int, cols: int
             total += read_strip(sums, part, j, cols, like)
         norm = larger(norm, where(total == total, total, 1 / zeros_like(like)))
     return group_max(team, scratch, norm)
+
+
+@device
+def is_upper(team: Params, a: Matrix, rows: int, cols: int, scratch: Pointer) -> bool:
+    """Whether all is zero below the diagonal. It looks at ever more rows, so that a full member costs little."""
+    first = 1
+    while first < rows:
+        largest = real(zeros_like(a))
+        for i in sub_group_range(team, first, minimum(8 * first, rows)):
+            for j in lane_range(team, 0, minimum(i, cols)):
+                largest = larger(largest, magnitude(a[i, j]))
+        if holds(group_max(team, scratch, largest) > 0):
+            return False
+        first *= 8
+    return True

@@ -38,6 +38,13 @@ def _vectors(chunk: Chunk, side: str, level: int, rows: int, cols: int, like: Ma
     return chunk.temporary(f"{side} vectors {level % 2}", rows, cols, like.dtype)
 
 
+def _joined(chunk: Chunk, side: str, level: int, halves: MatrixBatch, basis: MatrixBatch) -> MatrixBatch:
+    count = halves.members // chunk.members
+    vectors = _vectors(chunk, side, level, count * halves.rows, basis.cols, basis)
+    chunk.gemm(vectors.split(count), halves, basis.split(count), specialises=TUNE["spec"])
+    return vectors.split(count // 2)
+
+
 def _conquer(
     chunk: Chunk, diagonal: MatrixBatch, links: MatrixBatch, *, is_bidiagonal: bool, has_vectors: bool
 ) -> Spectrum:
@@ -88,14 +95,8 @@ def _conquer(
         )
         if count == 1:
             break
-
-        def joined(name: str, halves: MatrixBatch, basis: MatrixBatch) -> MatrixBatch:
-            vectors = _vectors(chunk, name, level, 2 * count * halves.rows, side, diagonal)
-            chunk.gemm(vectors.split(2 * count), halves, basis.split(2 * count), specialises=TUNE["spec"])
-            return vectors.split(count)
-
-        right = joined("right", right, right_basis)
-        left = left and left_basis and joined("left", left, left_basis)
+        right = _joined(chunk, "right", level, right, right_basis)
+        left = left and left_basis and _joined(chunk, "left", level, left, left_basis)
     return Spectrum(values, power, codes, (right, right_basis), (left, left_basis) if left and left_basis else None)
 
 
@@ -141,6 +142,7 @@ def svd_bidiagonal(
     diagonal: MatrixBatch,
     links: MatrixBatch,
     power: MatrixBatch,
+    given: MatrixBatch,
     *,
     u: MatrixBatch | None,
     values: MatrixBatch | None,
@@ -148,13 +150,13 @@ def svd_bidiagonal(
     cutoff: tuple[float, float] | None,
     rank: MatrixBatch | None,
 ) -> None:
-    """Of an upper bidiagonal matrix times `power`. With a `cutoff`, u and v take in the values' pseudo-inverse."""
+    """Of the upper bidiagonal form of `given`, times `power`. With a `cutoff`, u and v take in the values' pseudo-inverse."""
     n, spectrum = diagonal.rows, _conquer(chunk, diagonal, links, is_bidiagonal=True, has_vectors=bool(u))
     first = spectrum.values.rows - 1 - n  # The padding's values come before.
     factors = chunk.temporary("inverse factors", n, 2, diagonal.dtype) if cutoff else None
     fields = {"diagonal": diagonal, "links": links, "values": values, "factors": factors, "rank": rank}
     cutoffs = small_spectra.cutoff_params(chunk, diagonal, cutoff)
-    _finish(chunk, spectrum, slice(first, first + n), earlier_power=power, code=-1, **fields, **cutoffs)
+    _finish(chunk, spectrum, slice(first, first + n), earlier_power=power, code=-1, given=given, is_complex=given.dtype.kind == "c", **fields, **cutoffs)
     for index, (vectors, product) in enumerate([(u, spectrum.left), (v, spectrum.right)]):
         if vectors and product:
             _write_vectors(chunk, vectors, product, first)

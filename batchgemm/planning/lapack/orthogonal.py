@@ -122,7 +122,7 @@ def _blocked_svd(
         qr(chunk, scaled, r := chunk.temporary("r", n, n, a.dtype), q, reflectors=scaled)
         chunk.pass_over(r, pair.block(slice(n)))
     square_u = chunk.temporary("r", n, n, a.dtype) if q else u
-    spectra.svd(chunk, pair, power, u=square_u, values=values, vh=vh, cutoff=cutoff, rank=rank)
+    spectra.svd(chunk, a, pair, power, u=square_u, values=values, vh=vh, cutoff=cutoff, rank=rank)
     if u and q and square_u:
         chunk.gemm(u.block(cols=slice(n)), q.block(cols=slice(n)), square_u)
         chunk.copy(u.block(cols=slice(n, None)), q.block(cols=slice(n, None)))

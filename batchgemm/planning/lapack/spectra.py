@@ -126,6 +126,7 @@ def eigh(
 
 def svd(
     chunk: Chunk,
+    given: MatrixBatch,
     pair: MatrixBatch,
     power: MatrixBatch,
     *,
@@ -135,12 +136,12 @@ def svd(
     cutoff: tuple[float, float] | None,
     rank: MatrixBatch | None,
 ) -> None:
-    """Of the square matrix at the top of a `bidiagonal_pair`, times `power`."""
+    """Of the square matrix that `given` has become at the top of a `bidiagonal_pair`, times `power`."""
     n = pair.rows // 2
     chunk.pass_over(pair.block(slice(n), slice(n)).t, pair.block(slice(n, None)), conjugates=True)
     diagonal, links, reflectors, taus = _reduce(chunk, pair, n)
     v = vh and vh.t
-    svd_bidiagonal(chunk, diagonal, links, power, u=u, values=values, v=v, cutoff=cutoff, rank=rank)
+    svd_bidiagonal(chunk, diagonal, links, power, given, u=u, values=values, v=v, cutoff=cutoff, rank=rank)
     if u and v:
         left, right = slice(0, None, 2), slice(1, None, 2)
         _reflect(chunk, u, reflectors.block(left), taus.block(left))
