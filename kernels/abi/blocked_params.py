@@ -40,6 +40,7 @@ class CopyParams(NamedTuple):
     mirror: int  # as in `Task`
     conjugates: int
     code: int  # of a member that is not finite
+    checks_all: int  # even the elements outside the band
     sums: OperandView  # real; it gets a row for each part, with the sums of the moduli in each column
     norms: OperandView  # real; it gets the largest of each part's sums, or NaN
     column_factors: OperandView  # real

@@ -88,7 +88,9 @@ def _copy(args: Params, member: int, part: int, workspace: Pointer, like: LaneNu
             if args.code or args.norms.rows:
                 flag = like
                 for r in unrolled(team.rows):
-                    flag = plus_product(flag, held[r], zero)
+                    is_whole = args.checks_all and top + r < end and j < args.a.cols
+                    seen = read_strip(a, top + r, j, args.a.cols, like) if is_whole else held[r]
+                    flag = plus_product(flag, seen, zero)
                 nan_flag += flag
             if args.sums.rows:
                 total = read_strip(sums, part, j, cols, like) if top > first else zero
@@ -104,9 +106,10 @@ def _copy(args: Params, member: int, part: int, workspace: Pointer, like: LaneNu
     if args.code or args.norms.rows:
         any_flag = group_sum(team, workspace, abs1(nan_flag))
         report(args, member, 0 if holds(any_flag == 0) else args.code)
-        largest = group_max(team, workspace, norm) + any_flag
-        if args.norms.rows and is_leader(team):
-            member_of(args.norms, member, zero)[part] = largest
+        if args.norms.rows:
+            largest = group_max(team, workspace, norm) + any_flag
+            if is_leader(team):
+                member_of(args.norms, member, zero)[part] = largest
 
 
 def copy_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[[Params], None]:

@@ -14,7 +14,16 @@ from ..lang.types import LaneNumber, Matrix
 from ..lapack.basics import conj_if, divisor
 from ..lapack.team import lane_range, sub_group_range, sync, team_range
 from .frame import kernel_of, member_of, rows_in
-from .tiles import copy_tile, is_by_rows, load_strip, store_strip, strip_start, subtract_block_product
+from .tiles import (
+    MAX_STRIPS,
+    MAX_SUMS,
+    copy_tile,
+    is_by_rows,
+    load_strip,
+    store_strip,
+    strip_start,
+    subtract_block_product,
+)
 
 
 @device
@@ -34,6 +43,47 @@ def solve_block(
     for p in unrolled(BLOCK):
         if p < depth:
             store_strip(x, p, j, solved[p])
+
+
+@device
+def _solve_alone(
+    t: Matrix,
+    divisors: Matrix,
+    x: Matrix,
+    n: int,
+    rows: int,
+    strips: int,
+    unit: bool,
+    conjugates: bool,
+    like: LaneNumber,
+) -> None:
+    """For one work-item, which keeps so many rows and strips in registers until they are solved."""
+    sums, solved, lanes = numbers(like, MAX_SUMS), numbers(like, MAX_STRIPS), lane_count(like)
+    for top in span(0, n, rows):
+        for r in unrolled(rows):
+            for s in unrolled(strips):
+                sums[r * strips + s] = load_strip(x, minimum(top + r, n - 1), s * lanes, like)
+        for p in span(0, top):
+            for s in unrolled(strips):
+                solved[s] = load_strip(x, p, s * lanes, like)
+            for r in unrolled(rows):
+                element = in_all_lanes(conj_if(conjugates, t[minimum(top + r, n - 1), p]), like)
+                for s in unrolled(strips):
+                    sums[r * strips + s] = minus_product(sums[r * strips + s], element, solved[s])
+        for q in unrolled(rows):
+            if top + q < n:
+                scale, inverse = (
+                    in_all_lanes(real(divisors[top + q, 0]), like),
+                    in_all_lanes(divisors[top + q, 1], like),
+                )
+                for s in unrolled(strips):
+                    solved[s] = sums[q * strips + s] if unit else sums[q * strips + s] * scale * inverse
+                    store_strip(x, top + q, s * lanes, solved[s])
+                for r in unrolled(rows):
+                    if r > q:
+                        element = in_all_lanes(conj_if(conjugates, t[minimum(top + r, n - 1), top + q]), like)
+                        for s in unrolled(strips):
+                            sums[r * strips + s] = minus_product(sums[r * strips + s], element, solved[s])
 
 
 @device
@@ -64,6 +114,14 @@ def substitute(
     for k in team_range(team, 0, 0 if unit else n):
         divisors[k, 0], divisors[k, 1] = divisor(conj_if(conjugates, t[k, k]))
     sync(team)
+    if team.size == 1:
+        if team.cols > 1 and cols > (team.cols - 1) * lane_count(like):
+            _solve_alone(t, divisors, tile, n, team.rows, team.cols, unit, conjugates, like)
+            return
+        for j in span(0, cols, lane_count(like)):
+            rows = minimum(team.rows * team.cols, BLOCK)
+            _solve_alone(t, divisors, submatrix(tile, 0, j), n, rows, 1, unit, conjugates, like)
+        return
     for k in span(0, n, BLOCK):
         block, top = submatrix(t, k, k), submatrix(tile, k, 0)
         for j in team_range(team, 0, cols, lane_count(like)):
@@ -90,9 +148,15 @@ def _substitute_tile(args: Params, member: int, part: int, workspace: Pointer, l
             for j in lane_range(team, 0, cols, lane_count(like)):
                 store_strip(tile, i, j, load_strip(tile, i, j, like) * alpha)
     t, across = member_of(args.t, member, like), minimum(team.width, args.tile_cols)
-    substitute(
-        team, t, tile, n, cols, across, like, upper=args.t.above > 0, unit=args.t.unit, conjugates=args.conjugates
-    )
+    upper, unit, conjugates = args.t.above > 0, args.t.unit, args.conjugates
+    if lane_count(like) == 1:  # A GPU's every step would wait for global memory.
+        size = element_size(like)
+        staged = matrix(start_of(submatrix(divisors_after(tile, n), n, 0)), (n | 1) * size, size, zeros_like(tile))
+        copy_tile(team, staged, t, n, n, is_by_rows(args.t), like)
+        sync(team)
+        substitute(team, staged, tile, n, cols, across, like, upper=upper, unit=unit, conjugates=conjugates)
+    else:
+        substitute(team, t, tile, n, cols, across, like, upper=upper, unit=unit, conjugates=conjugates)
     copy_tile(team, submatrix(member_of(args.x, member, like), 0, left), tile, n, cols, is_by_rows(args.x), like)
 
 

@@ -20,9 +20,9 @@ from ..lapack.basics import conj_if
 from ..lapack.team import team_range
 
 _MAX_LANES = 16
-_MAX_STRIPS = 4  # side by side in a work-item's tile of an update
-_MAX_SUMS = 16
-_IN_FLIGHT = 4  # loads of a GPU's work-item
+MAX_STRIPS = 4  # side by side in a work-item's tile of an update
+MAX_SUMS = 16
+_IN_FLIGHT = 8  # loads of a GPU's work-item
 
 
 @device
@@ -142,7 +142,7 @@ def subtract_block_product(
 
     `across` work-items stand side by side, and each updates `team.rows` by `team.cols` strips.
     """
-    sums, b_strips = numbers(like, _MAX_SUMS), numbers(like, _MAX_STRIPS)
+    sums, b_strips = numbers(like, MAX_SUMS), numbers(like, MAX_STRIPS)
     down, along = div_mod_32(local_id() & (team.size - 1), across)
     step = across * lane_count(like)
     for top in span(down * team.rows, rows, div_mod_32(team.size, across)[0] * team.rows):

@@ -168,13 +168,13 @@ class Chunk:
         """The copy kernel for large members. `fields` are named as in `CopyParams`."""
         main = x or a
         assert main is not None
-        cut = passes.by_rows(self.strips(main.dtype), main.rows, main.cols, is_summed=bool(fields.get("sums")))
+        cut = passes.by_rows(self.strips(main.dtype), self.members, main.rows, main.cols, is_summed=bool(fields.get("sums")))
         fields |= {"a": a, "x": x, "rows": main.rows, "cols": main.cols, "rows_per_part": cut.length}
         self.spread(passes.COPY, main.dtype, cut.team, cut.parts, reports=bool(fields.get("code")), **fields)
 
     def column_sums(self, name: str, a: MatrixBatch, copies: int = 1) -> MatrixBatch:
-        """A temporary for the `sums` of a pass over a."""
-        parts = passes.by_rows(self.strips(a.dtype), a.rows, a.cols, is_summed=True).parts
+        """A temporary for the `sums` of a pass over a, or over so many like it for each member."""
+        parts = passes.by_rows(self.strips(a.dtype), self.members * copies, a.rows, a.cols, is_summed=True).parts
         return self.temporary(name, copies * parts, a.cols, real_type(a.dtype))
 
     def alpha_params(self, alpha: Scalar, dtype: DType) -> dict[str, int | Param]:
@@ -240,7 +240,7 @@ class Chunk:
         """Writes the band of `target` alone, with the matrix that `source` stands for in the task."""
         if target.is_empty or (task == _PLAIN_COPY and target.is_same_memory(source)):
             return
-        if task == _PLAIN_COPY and abs(target.row_stride) < abs(target.col_stride):
+        if task == _PLAIN_COPY and target.by_rows != target:
             target, source = target.t, source.t
         if self.is_large(target) and (target.below, target.above) == (ALL, ALL):
             self.pass_over(source.as_in(task), target, mirror=task.mirror, conjugates=task.conjugates)
@@ -265,7 +265,7 @@ class Chunk:
             self.pass_over(a.by_rows, code=code)
             code = 0
         if self.info and (code or zero_diagonal):
-            self.kernel(kernels.CHECK, Task(info_a=code, finds_zero_diagonal=zero_diagonal), reports=True, a=a)
+            self.kernel(kernels.CHECK, Task(info_a=code, finds_zero_diagonal=zero_diagonal), reports=True, a=a.by_rows)
 
     def swap_rows(
         self, x: MatrixBatch, pivots: MatrixBatch, offset: int = 0, undoes: bool = False, skipped: range = range(0)

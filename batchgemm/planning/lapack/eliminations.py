@@ -14,7 +14,7 @@ from .spread import SpreadKernel, Strips, Workspace
 _SUBSTITUTION = SpreadKernel("substitution", "substitution:substitution_kernel", SubstitutionParams)
 _LU_PANEL = SpreadKernel("LU of a panel", "lu_panel:lu_panel_kernel", PanelParams)
 _CONDITION = SpreadKernel("condition", "condition:condition_kernel", ConditionParams)
-TUNE = dict(panel=32, leaf_cpu=128, leaf_gpu=128, loop_cpu=128, loop_gpu=512, spec=False, sub_team=256, sub_cols=1, sub_tile=32, panel_team=512, chol_cpu=32, chol_gpu=64)
+TUNE = dict(panel=32, leaf_cpu=256, leaf_gpu=64, loop_cpu=64, loop_gpu=128, spec=False, sub_team=256, sub_cols=1, sub_tile=32, panel_team=512, chol_cpu=32, chol_gpu=64)
 _MAX_NARROW_LEAF = 1024  # on a CPU, for so few right-hand sides that a product would gain nothing
 
 
@@ -31,14 +31,14 @@ def _cpu_tile(strips: Strips, is_narrow: bool = False) -> Team:
     return Team(rows=rows, cols=1 if is_narrow else sums // rows)
 
 
-def _tiles_of(strips: Strips, cols: int) -> tuple[Team, int]:
+def _tiles_of(strips: Strips, n: int, cols: int) -> tuple[Team, int]:
     """The team that substitutes, and the columns that it takes."""
     if not strips.on_gpu:
-        team = _cpu_tile(strips, is_narrow=cols <= strips.lanes)
-        return team, team.cols * strips.lanes
+        team = _cpu_tile(strips)
+        return team, min(team.cols * strips.lanes, cols)
     if cols <= 4:
         return strips.team(256), power_of_two(cols)
-    return strips.team(TUNE["sub_team"], rows=4, cols=TUNE["sub_cols"]), min(power_of_two(cols), TUNE["sub_tile"])
+    return strips.team(TUNE.get("sub_small", 64) if n <= 32 else TUNE["sub_team"], rows=4, cols=TUNE["sub_cols"]), min(power_of_two(cols), TUNE["sub_tile"])
 
 
 def substitute(
@@ -48,16 +48,17 @@ def substitute(
     if chunk.shares(t) and b.cols == 1:
         chunk, t, b, x = chunk.of(1), t.first, b.as_columns(), x.as_columns()
     n, strips = t.rows, chunk.strips(t.dtype)
-    team, tile_cols = _tiles_of(strips, b.cols)
+    team, tile_cols = _tiles_of(strips, n, b.cols)
     pitch = strips.pitch(tile_cols)
-    leaf = TUNE["leaf_gpu"] if strips.on_gpu else _MAX_NARROW_LEAF if team.cols == 1 else TUNE["leaf_cpu"]
-    if n <= max(min(leaf, strips.room // (pitch + 2)), 32):
+    leaf = TUNE["leaf_gpu"] * (2 if b.cols <= 4 else 1) if strips.on_gpu else _MAX_NARROW_LEAF if b.cols <= strips.lanes else TUNE["leaf_cpu"]
+    further = 2 + (n | 1 if strips.on_gpu else 0)  # a row's divisors, and on a GPU its part of t
+    if n <= 32 or (n <= leaf and n * (pitch + further) <= strips.room):
         chunk.spread(
-            _SUBSTITUTION,
+            _SUBSTITUTION._replace(max_registers=TUNE.get("sub_regs", 80)),
             t.dtype,
             team,
             ceil_div(b.cols, tile_cols),
-            Workspace(n, pitch, 2 * n),
+            Workspace(n, pitch, further * n),
             t=t,
             b=b,
             x=x,

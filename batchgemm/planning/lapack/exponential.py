@@ -29,7 +29,7 @@ _SQUARING = SpreadKernel("squaring of expm", "exponential:squaring_kernel", Squa
 
 def _launched_squarings(n: int) -> int:
     """An idle product costs a launch, and a squaring beyond them the time of one work-group."""
-    return 8 if n <= 64 else 16 if n <= 256 else 40
+    return 8 if n <= 64 else 16 if n <= 256 else 32
 
 
 def _in_one_kernel(chunk: Chunk, a: MatrixBatch, x: MatrixBatch) -> None:
@@ -66,9 +66,9 @@ def _by_products(chunk: Chunk, a: MatrixBatch, x: MatrixBatch) -> None:
     chunk.spread(_SCALING, dtype, team, a=a, power=power, sums=sums, state=state, bands=bands, sizes=sizes)
 
     def combine(stage: int) -> None:
-        cut = passes.by_rows(strips, n, n)
+        cut = passes.by_rows(strips, chunk.members, n, n)
         fields = {"state": state, "a": scaled, "powers": powers, "terms": terms}
-        chunk.spread(_POLYNOMIAL, dtype, team, cut.parts, stage=stage, rows_per_part=cut.length, **fields)
+        chunk.spread(_POLYNOMIAL, dtype, cut.team, cut.parts, stage=stage, rows_per_part=cut.length, **fields)
 
     def size(index: int) -> MatrixBatch:
         return sizes.block(slice(index, index + 1))

@@ -31,7 +31,7 @@ def checked_inputs(signature: Signature) -> list[str]:
 
 def _in_long_rows(a: MatrixBatch) -> MatrixBatch:
     """The same elements with the densest axis last, and as one row if they are evenly spaced."""
-    a = a.transposed_if(a.cols == 1 or (a.rows > 1 and abs(a.row_stride) < abs(a.col_stride)))
+    a = a.by_rows
     return a._replace(rows=1, cols=a.rows * a.cols) if a.row_stride == a.cols * a.col_stride else a
 
 

@@ -48,7 +48,7 @@ class MatrixBatch(NamedTuple):
     @property
     def by_rows(self) -> MatrixBatch:
         """Itself or its transpose, whichever has its elements closest along a row."""
-        return self.transposed_if(abs(self.row_stride) < abs(self.col_stride))
+        return self.transposed_if(self.rows > 1 and (self.cols == 1 or abs(self.row_stride) < abs(self.col_stride)))
 
     @property
     def first(self) -> MatrixBatch:

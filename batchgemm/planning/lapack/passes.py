@@ -17,6 +17,7 @@ _MIN_GPU_ELEMENTS = 1 << 12
 _CPU_PART = 1 << 15  # elements
 _MAX_SUMMED_PARTS = 32  # One work-group adds their sums.
 _GPU_TILE = 32
+_GPU_GROUPS = 4096  # enough to fill any GPU
 
 
 class Cut(NamedTuple):
@@ -29,14 +30,14 @@ class Cut(NamedTuple):
 def is_large(strips: Strips, rows: int, cols: int) -> bool:
     """Whether a pass should spread a member of this shape."""
     if strips.on_gpu:
-        return rows >= _MIN_SIDE and rows * cols >= _MIN_GPU_ELEMENTS
+        return rows >= _MIN_SIDE and rows * max(cols, _GPU_TILE) >= _MIN_GPU_ELEMENTS
     return min(rows, cols) >= _MIN_SIDE
 
 
-def by_rows(strips: Strips, rows: int, cols: int, is_summed: bool = False) -> Cut:
+def by_rows(strips: Strips, members: int, rows: int, cols: int, is_summed: bool = False) -> Cut:
     """It does not depend on the number of threads, since it decides the order of sums."""
-    team = strips.team(32 if cols <= 32 else 128 if cols <= 384 else 512, rows=4)
-    length = 2 * team.rows if strips.on_gpu else ceil_div(_CPU_PART, cols)
+    team = strips.team(32 if cols <= 32 else 128 if cols <= 512 else 512, rows=4)
+    length = ceil_div(rows, ceil_div(_GPU_GROUPS, members)) if strips.on_gpu else ceil_div(_CPU_PART, cols)
     length = round_up(max(length, ceil_div(rows, _MAX_SUMMED_PARTS) if is_summed else 1), team.rows)
     return Cut(team, ceil_div(rows, length), length)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from batchgemm_kernels.abi.blocked_params import KEPT_PRODUCTS, REDUCTION_VECTORS, ReductionParams
-from batchgemm_kernels.abi.lapack_params import HERMITIAN
+from batchgemm_kernels.abi.lapack_params import ALL, HERMITIAN
 
 from ...core.arithmetic import ceil_div
 from ...core.dtypes import DType, real_type
@@ -32,7 +32,7 @@ def normalise(chunk: Chunk, a: MatrixBatch, to: MatrixBatch, exponent: int, code
     """Bring a's norm to about 2^exponent. It returns the power of two that it divided by, or NaN."""
     sums = chunk.column_sums("column sums", a)
     norms, power = chunk.temporary("norms", sums.rows, 1, sums.dtype), chunk.temporary("power", 1, 1, sums.dtype)
-    chunk.pass_over(a, sums=sums, norms=norms, code=code)
+    chunk.pass_over(a, sums=sums, norms=norms, code=code, checks_all=chunk.checks_finite and a.above != ALL)
     chunk.pass_over(a, to, given_norms=norms, exponent=exponent, power=power, **fields)
     return power
 
@@ -51,7 +51,7 @@ def _parts(strips: Strips, members: int, rows: int, per_group: int) -> int:
     units, size = strips.device.compute_units, rows * rows * strips.scalar.size
     if strips.on_gpu:
         is_worth_it = 2 * members <= units and size > TUNE.get("spread_gpu", 200 << 10)
-        return min(ceil_div(rows, per_group), TUNE.get("waves", 4) * units // members) if is_worth_it else 1
+        return min(ceil_div(rows, per_group), TUNE.get("waves", 2) * units // members) if is_worth_it else 1
     return max(min(units // members, size // TUNE.get("spread_cpu", 256 << 10)), 1)
 
 
@@ -64,7 +64,7 @@ def _reduce(chunk: Chunk, a: MatrixBatch, n: int) -> tuple[MatrixBatch, MatrixBa
     parts_of_one = strips.scalar.parts
     if strips.on_gpu:
         shared = strips.team(TUNE.get("red_shared", 256), rows=TUNE.get("red_shared_rows", 2), cols=4 // parts_of_one)
-        alone = strips.team(TUNE.get("red_alone", 512), rows=4 // parts_of_one, cols=TUNE.get("red_cols", 2))
+        alone = strips.team(TUNE.get("red_alone", 256 if n <= 160 else 512), rows=4 // parts_of_one, cols=TUNE.get("red_cols", 2))
     else:
         shared = alone = strips.team(1, rows=max(strips.device.vector_unit.registers // 8 // parts_of_one, 1))
     per_group = shared.size // shared.width * shared.rows
@@ -89,7 +89,7 @@ def _reflect(chunk: Chunk, z: MatrixBatch, reflectors: MatrixBatch, taus: Matrix
     A block of them is I - V T V^H. The inverse of T is the upper triangle of V^H V, with 1 / tau on its diagonal.
     """
     count, spec = z.rows, TUNE["spec"]
-    width = TUNE.get("reflect", 128 if chunk.strips(z.dtype).on_gpu else 32 if count <= 256 else 64)
+    width = TUNE.get("reflect", 64 if chunk.strips(z.dtype).on_gpu or count > 256 else 32)
     for start in reversed(range(0, count, width)):
         taken, rest = slice(start, min(start + width, count)), slice(start, None)
         v, c = reflectors.block(taken, rest).t, z.block(rest)
@@ -114,8 +114,6 @@ def eigh(
 ) -> None:
     """From the lower triangle."""
     n, reduced = a.rows, _with_padding(chunk.padded_temporary("reduced", a.rows, a.rows, a.dtype))
-    if chunk.checks_finite:
-        chunk.check(a, code)
     exponent = int(np.finfo(a.dtype).maxexp) // 4
     power = normalise(chunk, a.triangle(lower=True), reduced, exponent, code, mirror=HERMITIAN, conjugates=conjugates)
     diagonal, links, reflectors, taus = _reduce(chunk, reduced, n)

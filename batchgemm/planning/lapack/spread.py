@@ -31,6 +31,7 @@ class SpreadKernel(NamedTuple):
     name: str
     source: str  # in `kernels/blocked/`
     params_type: type
+    max_registers: int = 0  # where the assembler would otherwise leave few groups resident
 
 
 class Strips(NamedTuple):
@@ -97,6 +98,7 @@ def _spec(kernel: SpreadKernel, strips: Strips, team: Team, memory_space: str, l
         fixed=tuple((f"team.{name}", value) for name, value in team._asdict().items()),
         sub_group_size=team.width if strips.on_gpu else 0,
         local_size=local_size,
+        max_registers=kernel.max_registers,
         emulates_sub_groups=strips.is_played,
         shares_global_memory=strips.on_gpu,
     )

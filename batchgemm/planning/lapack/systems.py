@@ -107,11 +107,9 @@ def factor_cholesky(chunk: Chunk, a: MatrixBatch, factor: MatrixBatch, offset: i
     if takes_one_kernel(chunk, a.dtype, a.rows, a.rows):
         fused(chunk, task, a, y=factor.triangle(lower=True), reports=True, params={"offset": offset})
         return
-    if chunk.checks_finite:
-        chunk.check(a, code)
     is_transposed = factor.by_rows != factor
     lower, target = a.triangle(lower=True).transposed_if(is_transposed), factor.transposed_if(is_transposed)
-    chunk.pass_over(lower, target, code=0 if chunk.checks_finite else code)
+    chunk.pass_over(lower, target, code=code, checks_all=chunk.checks_finite)
     _blocked_cholesky(chunk, factor, offset)
 
 
@@ -160,16 +158,16 @@ class _Factor(NamedTuple):
 def _factored(
     chunk: Chunk, task: Task, a: MatrixBatch, pivots: MatrixBatch | None, *, copies: bool, measures: bool
 ) -> _Factor:
-    """One pass checks a, measures it and copies it, unless the check must cover elements that the task ignores."""
+    """One pass checks a, measures it and copies it."""
     n, code = a.rows, task.info_a
-    ignores_some = (task.below, task.above, task.unit) != (ALL, ALL, False)
-    if task.method == TRIANGULAR or (chunk.checks_finite and ignores_some) or not task.factors:
+    checks_all = chunk.checks_finite and a.as_in(task) != a
+    if not task.factors:
         check_operands(chunk, task, a)
         code = 0
     sums = chunk.column_sums("column sums", a) if measures else None
     copy = chunk.padded_temporary("factor", n, n, a.dtype) if task.factors or copies else None
     if copy or sums:
-        chunk.pass_over(a.as_in(task), copy, mirror=task.mirror, conjugates=task.conjugates, code=code, sums=sums)
+        chunk.pass_over(a.as_in(task), copy, mirror=task.mirror, conjugates=task.conjugates, code=code, checks_all=checks_all, sums=sums)
     if copy:
         a, task = copy, task._replace(mirror=0, conjugates=0)
     if task.factors and task.method == LU:
