@@ -20,22 +20,23 @@ from numpy.linalg import LinAlgError
 
 from ..call.errors import warning_class as _warning_class
 from . import blas
-from ._banded import *  # noqa: F403
+from ._banded import solve_banded, solveh_banded
 from ._cholesky import cho_factor, cho_solve, cholesky
-from ._eig import *  # noqa: F403
+from ._eig import eig, eigvals
 from ._eigh import eigh, eigvalsh
 from ._exponential import expm
 from ._least_squares import lstsq, pinv
 from ._lu import det, lu, lu_factor, lu_solve, slogdet
-from ._matrix_equations import *  # noqa: F403
-from ._matrix_functions import *  # noqa: F403
+from ._matrix_equations import solve_continuous_lyapunov, solve_discrete_lyapunov, solve_lyapunov, solve_sylvester
+from ._matrix_functions import fractional_matrix_power, logm, sqrtm
+from ._missing import no_attribute as _no_attribute
 from ._norms import norm
-from ._polar import *  # noqa: F403
+from ._polar import pinvh, polar
 from ._qr import qr
-from ._schur import *  # noqa: F403
+from ._schur import hessenberg, schur
 from ._solvers import inv, solve, solve_triangular
 from ._svd import svd, svdvals
-from ._tridiagonal import *  # noqa: F403
+from ._tridiagonal import eigh_tridiagonal, eigvalsh_tridiagonal
 from .blas import get_blas_funcs
 
 __all__ = [
@@ -46,21 +47,38 @@ __all__ = [
     "cho_solve",
     "cholesky",
     "det",
+    "eig",
     "eigh",
+    "eigh_tridiagonal",
+    "eigvals",
     "eigvalsh",
+    "eigvalsh_tridiagonal",
     "expm",
+    "fractional_matrix_power",
     "get_blas_funcs",
+    "hessenberg",
     "inv",
+    "logm",
     "lstsq",
     "lu",
     "lu_factor",
     "lu_solve",
     "norm",
     "pinv",
+    "pinvh",
+    "polar",
     "qr",
+    "schur",
     "slogdet",
     "solve",
+    "solve_banded",
+    "solve_continuous_lyapunov",
+    "solve_discrete_lyapunov",
+    "solve_lyapunov",
+    "solve_sylvester",
     "solve_triangular",
+    "solveh_banded",
+    "sqrtm",
     "svd",
     "svdvals",
 ]
@@ -69,4 +87,4 @@ __all__ = [
 def __getattr__(name: str) -> type[Warning]:
     if name == "LinAlgWarning":
         return _warning_class()
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    raise _no_attribute(name)

@@ -34,7 +34,9 @@ def _inverse_factors(
     k = min(a.rows, a.cols)
     if chunk.shares(a):
         once = chunk.once()
-        own_rank, own_s = (each and once.temporary(name, each.rows, 1, each.dtype) for name, each in (("rank", rank), ("s", s)))
+        own_rank, own_s = (
+            each and once.temporary(name, each.rows, 1, each.dtype) for name, each in (("rank", rank), ("s", s))
+        )
         u, vh = _inverse_factors(once, a.first, cutoff, own_rank, own_s)
         chunk.adopt_codes(once)
         for target, source in (rank, own_rank), (s, own_s):

@@ -15,7 +15,7 @@ from ..core.device import Device
 from ..core.dtypes import INDEX, Array, real_type
 from ..core.signature import Checks, Input, Result, Routine, Signature
 from ..interop.dispatch import batched
-from ..planning.lapack import kernels, systems
+from ..planning.lapack import kernels, methods, systems
 from ..planning.lapack.chunk import Chunk
 from ..planning.lapack.chunking import chunked_signature
 from ..planning.lapack.matrices import MatrixBatch
@@ -34,7 +34,7 @@ def _lu_factor(given: Arguments, overwrite_a: bool, check_finite: bool, return_i
     dtype, (m, n) = given.working_type(), given.matrix("a")
 
     def body(chunk: Chunk, a: MatrixBatch, lu: MatrixBatch, piv: MatrixBatch) -> None:
-        if not systems.takes_one_kernel(chunk, dtype, m, n):
+        if not methods.fits_elimination(chunk, dtype, m, n):
             systems.factor_lu(chunk, a, lu, piv)
         elif m and n:
             systems.fused(chunk, _FACTOR, a, y=lu, pivots=piv, reports=True)
@@ -54,7 +54,7 @@ def _lu(
         if not k:
             return
         pivots = chunk.temporary("pivots", k, 1, INDEX)
-        if systems.takes_one_kernel(chunk, dtype, m, n):
+        if methods.fits_elimination(chunk, dtype, m, n):
             lower, upper = L.triangle(lower=True, unit=True), U.triangle(lower=False)
             systems.fused(chunk, _FACTOR, a, y=lower, z=upper, pivots=pivots, reports=True)
         else:
@@ -100,7 +100,7 @@ def _determinant(chunk: Chunk, a: MatrixBatch, det: MatrixBatch, logabsdet: Matr
     """With `logabsdet`, `det` gets only the sign."""
     n = a.rows
     pivots = chunk.temporary("pivots", n, 1, INDEX)
-    if systems.takes_one_kernel(chunk, a.dtype, n, n):
+    if methods.fits_elimination(chunk, a.dtype, n, n):
         diagonal = chunk.temporary("diagonal", n, 1, a.dtype)
         if n:
             systems.fused(chunk, _FACTOR, a, values=diagonal, pivots=pivots, reports=True)

@@ -75,12 +75,28 @@ class SubstitutionParams(NamedTuple):
     tile_cols: int  # on a GPU, a power of two
 
 
-class PanelParams(NamedTuple):
+class LuPanelParams(NamedTuple):
     call: Launch
     team: Team
     a: OperandView  # with no more columns than rows
     pivots: OperandView
     offset: int  # is added to pivots and codes
+
+
+class QrPanelParams(NamedTuple):
+    call: Launch
+    team: Team
+    a: OperandView  # with no more columns than rows; its upper triangle becomes R
+    v: OperandView  # It gets the reflectors, with their ones and zeros.
+    taus: OperandView  # a row for each: tau, and its reciprocal
+
+
+class ReflectionParams(NamedTuple):
+    call: Launch
+    team: Team
+    reflectors: OperandView  # as contiguous rows that end in a strip of zeros
+    columns: OperandView  # likewise
+    taus: OperandView
 
 
 class ConditionParams(NamedTuple):
@@ -98,7 +114,7 @@ class ReductionParams(NamedTuple):
     team: Team
     a: OperandView  # Its rows are contiguous, and end in zeros. For a bidiagonal form, its adjoint follows below it.
     reflectors: OperandView  # a row like a's for each step
-    taus: OperandView  # a row for each step: tau, and its reciprocal
+    taus: OperandView  # as for a panel
     products: OperandView  # rows like a's, which pass from step to step
     bands: OperandView  # real: the diagonal and the links, by turns
     n: int

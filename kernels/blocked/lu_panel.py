@@ -16,7 +16,16 @@ from ..lapack.team import is_leader, larger, sync, team_range
 from .frame import index_of, kernel_of, member_of, report, rows_in
 from .reductions import group_argmax
 from .substitution import solve_block
-from .tiles import copy_tile, is_by_rows, load_strip, positions, store_strip, strip_start, subtract_block_product
+from .tiles import (
+    copy_tile,
+    is_by_rows,
+    load_panel,
+    load_strip,
+    positions,
+    store_strip,
+    strip_start,
+    subtract_block_product,
+)
 
 
 @device
@@ -54,14 +63,10 @@ def _eliminate(
 
 @device
 def _factor(args: Params, member: int, part: int, workspace: Pointer, like: LaneNumber) -> None:
-    team, rows, cols, lanes = args.team, args.a.rows, args.a.cols, lane_count(like)
+    team, rows, cols = args.team, args.a.rows, args.a.cols
     a, columns, one = member_of(args.a, member, like), rows_in(args.call, workspace, like), lane_of(like, 0)
     panel, info = transposed(columns), real(one)
-    for j in span(0, cols if lanes > 1 else 0):
-        for i in span(strip_start(rows, like), args.call.pitch, lanes):
-            store_strip(columns, j, i, like)
-    copy_tile(team, panel, a, rows, cols, is_by_rows(args.a), like)
-    sync(team)
+    load_panel(args, columns, a, like)
     for start in span(0, cols, BLOCK):
         end = minimum(start + BLOCK, cols)
         sizes, places = _candidates(team, columns, start, rows, like)

@@ -193,7 +193,7 @@ def _fill_slots(args: Params, member: int, work: Matrix, power: LaneNumber, like
 def _component(
     work: Matrix, i: int, origin: LaneNumber, offset: LaneNumber, squares: bool, is_left: bool
 ) -> LaneNumber:
-    """Entry i of the vectors of a strip's roots. The right ones are times the offset, to keep their squares in range."""
+    """Entry i of the roots' vectors. The right ones are times the offset, to keep their squares in range."""
     pole, weight = in_all_lanes(work[_POLE, i], origin), in_all_lanes(work[_EXACT_WEIGHT, i], origin)
     inverse = quick_reciprocal(gap(pole, origin, squares) - offset)
     if is_left:

@@ -13,31 +13,25 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ..abi.blocked_params import KEPT_PRODUCTS
+from ..abi.lapack_params import SUM_BLOCK
 from ..abi.scalars import ScalarType
-from ..lang import Params, Pointer, device, div_mod_32, maximum, span, unrolled
+from ..lang import Params, Pointer, device, div_mod_32, maximum, minimum, span, unrolled
 from ..lang.algebra import (
-    abs2,
     conj,
-    floor_pow2,
-    imag,
     in_all_lanes,
-    inverse_power,
     lane_count,
     lane_of,
     minus_product,
-    number,
-    plus_abs2,
     plus_product,
     real,
-    sqrt,
     where,
 )
 from ..lang.matrices import numbers, submatrix
 from ..lang.types import LaneNumber, Matrix
-from ..lapack.basics import magnitude, reciprocal
-from ..lapack.team import is_leader, lane_range, larger, sync, team_range
+from ..lapack.team import is_leader, lane_range, sync, team_range
 from .frame import contiguous_member_of, kernel_of, member_of, rows_in
-from .reductions import group_max, group_sum, rank_in, sub_group_sum, sub_groups_of
+from .reductions import group_sum, rank_in, sub_group_sum, sub_groups_of
+from .reflectors import make_reflector, note_tau
 from .tiles import load_strip, positions, store_strip, strip_start
 
 # The rows of the workspace. Element (i, j) is owed FIRST_LEFT[i] FIRST_RIGHT[j] + SECOND_LEFT[i] SECOND_RIGHT[j].
@@ -89,41 +83,14 @@ def _owed_updates(
 
 
 @device
-def _make_reflector(
-    team: Params, a: Matrix, k: int, start: int, n: int, work: Matrix, scratch: Pointer, like: LaneNumber
-) -> tuple[LaneNumber, LaneNumber, LaneNumber]:
-    """As LAPACK's larfg, on the conjugate of row k from `start` on. It returns tau, beta and the diagonal element.
-
-    A reflector that is not needed is zero throughout.
-    """
-    lanes, first = lane_count(like), strip_start(k, like)
+def _load_row(team: Params, a: Matrix, k: int, n: int, work: Matrix, like: LaneNumber) -> None:
+    """The reflector is made from the conjugate of row k."""
     first_left, second_left = in_all_lanes(work[_FIRST_LEFT, k], like), in_all_lanes(work[_SECOND_LEFT, k], like)
-    sizes = squares = real(like)
-    for j in team_range(team, first, n, lanes):
+    for j in team_range(team, strip_start(k, like), n, lane_count(like)):
         x = minus_product(load_strip(a, k, j, like), first_left, load_strip(work, _FIRST_RIGHT, j, like))
-        x = conj(minus_product(x, second_left, load_strip(work, _SECOND_RIGHT, j, like)))
-        store_strip(work, _REFLECTOR, j, x)
-        sizes = larger(sizes, where(positions(j, like) > start, magnitude(x), 0))
-    largest = group_max(team, scratch, sizes)
-    alpha = work[_REFLECTOR, start] if start < n else lane_of(like, 0)
-    diagonal = real(work[_REFLECTOR, k])
-    power = floor_pow2(larger(largest, magnitude(alpha)))
-    scales = in_all_lanes(inverse_power(power), like)
-    for j in team_range(team, first, n, lanes):
-        squares = plus_abs2(
-            squares, where(positions(j, like) > start, load_strip(work, _REFLECTOR, j, like), 0) * scales
-        )
-    top = alpha * inverse_power(power)
-    norm = sqrt(abs2(top) + group_sum(team, scratch, squares))
-    is_done = (largest == 0) & (imag(alpha) == 0)
-    beta = where(real(top) < 0, norm, -norm)
-    factor = in_all_lanes(where(is_done, 0, reciprocal(top - beta)), like)
-    head = in_all_lanes(where(is_done, 0, number(1, norm)), like)
-    for j in team_range(team, first, n, lanes):
-        places, tail = positions(j, like), load_strip(work, _REFLECTOR, j, like) * scales * factor
-        store_strip(work, _REFLECTOR, j, where(places > start, tail, where(places == start, head, 0)))
+        x = minus_product(x, second_left, load_strip(work, _SECOND_RIGHT, j, like))
+        store_strip(work, _REFLECTOR, j, conj(x))
     sync(team)
-    return where(is_done, 0, (beta - top) / beta), where(is_done, real(alpha), beta * power), diagonal
 
 
 @device
@@ -132,34 +99,40 @@ def _update_and_multiply(
 ) -> None:
     """A sub-group takes `team.rows` rows at a time. They count from the last, so that each stays in one cache."""
     team, n, lanes = args.team, args.n, lane_count(like)
-    sums, held = numbers(like, _MAX_ROWS), numbers(like, _MAX_HELD)
+    totals, sums, held = numbers(like, _MAX_ROWS), numbers(like, _MAX_ROWS), numbers(like, _MAX_HELD)
     first_lefts, second_lefts = numbers(like, _MAX_ROWS), numbers(like, _MAX_ROWS)
     per_group, step = sub_groups_of(team) * team.rows, team.width * lanes
+    run = SUM_BLOCK * step  # Longer plain sums would leave errors that pass for singular values.
     for skipped in span(part * per_group, n - k - 1, args.call.parts * per_group):
         last = n - 1 - skipped - (rank_in(team) >> team.log2_width) * team.rows
         for r in unrolled(team.rows):
             i = maximum(last - r, k + 1)  # A row that is taken twice gets the same numbers twice.
-            sums[r] = like
+            totals[r] = like
             first_lefts[r] = in_all_lanes(work[_FIRST_LEFT, i], like)
             second_lefts[r] = in_all_lanes(work[_SECOND_LEFT, i], like)
-        for left in lane_range(team, strip_start(start, like), n if last > k else 0, lanes * team.cols):
-            for s in unrolled(team.cols):
-                j = left + s * step if s == 0 or left + s * step < n else left
-                for r in unrolled(team.rows):
-                    held[s * team.rows + r] = load_strip(a, maximum(last - r, k + 1), j, like)
-            for s in unrolled(team.cols):
-                j = left + s * step
-                if s == 0 or j < n:
-                    first_right = load_strip(work, _FIRST_RIGHT, j, like)
-                    second_right = load_strip(work, _SECOND_RIGHT, j, like)
-                    u = load_strip(work, _REFLECTOR, j, like)
+        for first in span(strip_start(start, like), n if last > k else 0, run):
+            for r in unrolled(team.rows):
+                sums[r] = like
+            for left in lane_range(team, first, minimum(first + run, n), lanes * team.cols):
+                for s in unrolled(team.cols):
+                    j = left + s * step if s == 0 or left + s * step < n else left
                     for r in unrolled(team.rows):
-                        x = minus_product(held[s * team.rows + r], first_lefts[r], first_right)
-                        x = minus_product(x, second_lefts[r], second_right)
-                        store_strip(a, maximum(last - r, k + 1), j, x)
-                        sums[r] = plus_product(sums[r], x, u)
+                        held[s * team.rows + r] = load_strip(a, maximum(last - r, k + 1), j, like)
+                for s in unrolled(team.cols):
+                    j = left + s * step
+                    if s == 0 or j < n:
+                        first_right = load_strip(work, _FIRST_RIGHT, j, like)
+                        second_right = load_strip(work, _SECOND_RIGHT, j, like)
+                        u = load_strip(work, _REFLECTOR, j, like)
+                        for r in unrolled(team.rows):
+                            x = minus_product(held[s * team.rows + r], first_lefts[r], first_right)
+                            x = minus_product(x, second_lefts[r], second_right)
+                            store_strip(a, maximum(last - r, k + 1), j, x)
+                            sums[r] = plus_product(sums[r], x, u)
+            for r in unrolled(team.rows):
+                totals[r] += sums[r]
         for r in unrolled(team.rows):
-            total = tau * sub_group_sum(team, sums[r])
+            total = tau * sub_group_sum(team, totals[r])
             if last - r > k and rank_in(team) & (team.width - 1) == 0:
                 to[0, last - r] = total
 
@@ -176,13 +149,15 @@ def _reduce(args: Params, member: int, part: int, workspace: Pointer, like: Lane
         start = k + (step & 1) if args.is_bidiagonal else k + 1
         a = submatrix(both, n, 0) if start == k else both
         _owed_updates(args, member, step, k, work, workspace, like)
-        tau, beta, diagonal = _make_reflector(team, a, k, start, n, work, workspace, like)
+        _load_row(team, a, k, n, work, like)
+        diagonal = real(work[_REFLECTOR, k])
+        tau, beta = make_reflector(team, submatrix(work, _REFLECTOR, 0), start, n, workspace, like)
         if part == 0:
             for j in team_range(team, 0, n, lane_count(like)):
-                is_set = j >= strip_start(k, like)
+                is_set = j >= strip_start(start, like)
                 store_strip(reflectors, step, j, load_strip(work, _REFLECTOR, j, like) if is_set else like)
         if part == 0 and is_leader(team):
-            taus[step, 0], taus[step, 1] = tau, where(magnitude(tau) == 0, 1, reciprocal(tau))
+            note_tau(taus, step, tau)
             bands[k + start] = beta
             if not args.is_bidiagonal:
                 bands[2 * k] = diagonal

@@ -17,7 +17,7 @@ from ..lang.strips import (
 )
 from ..lang.types import LaneNumber, Matrix
 from ..lapack.basics import conj_if
-from ..lapack.team import team_range
+from ..lapack.team import sync, team_range
 
 _MAX_LANES = 16
 MAX_STRIPS = 4  # side by side in a work-item's tile of an update
@@ -132,6 +132,17 @@ def copy_tile(team: Params, to: Matrix, source: Matrix, rows: int, cols: int, by
 @device
 def is_by_rows(view: Params) -> bool:
     return abs(view.col_stride) <= abs(view.row_stride)
+
+
+@device
+def load_panel(args: Params, columns: Matrix, a: Matrix, like: LaneNumber) -> None:
+    """Each column of the operand `a` becomes a row of the workspace, which ends in zeros."""
+    view, lanes = args.a, lane_count(like)
+    for j in span(0, view.cols if lanes > 1 else 0):
+        for i in span(strip_start(view.rows, like), args.call.pitch, lanes):
+            store_strip(columns, j, i, like)
+    copy_tile(args.team, transposed(columns), a, view.rows, view.cols, is_by_rows(view), like)
+    sync(args.team)
 
 
 @device

@@ -111,8 +111,8 @@ def reflect(
 
 
 @device
-def form_q(team: Params, a: Matrix, taus: Matrix, rows: int, cols: int, count: int, *, as_y: bool = False) -> None:
-    """As LAPACK's orgqr, from `count` reflectors. With `as_y` it forms the Y of Q = I - Y V^H instead."""
+def form_q(team: Params, a: Matrix, taus: Matrix, rows: int, cols: int, count: int) -> None:
+    """As LAPACK's orgqr, from `count` reflectors."""
     sync(team)
     set_identity(team, a, rows, cols, first_col=count)
     sync(team)
@@ -120,9 +120,8 @@ def form_q(team: Params, a: Matrix, taus: Matrix, rows: int, cols: int, count: i
         k = count - 1 - step
         tau = taus[k]
         reflect(team, submatrix(a, k, k), tau, submatrix(a, k, k + 1), rows - k, cols - k - 1)
-        factor, top = (tau, tau) if as_y else (-tau, 1 - tau)
         for i in team_range(team, 0, rows):
-            a[i, k] = a[i, k] * factor if i > k else top if i == k else zeros_like(a)
+            a[i, k] = a[i, k] * -tau if i > k else 1 - tau if i == k else zeros_like(a)
         sync(team)
 
 

@@ -1,4 +1,4 @@
-"""The QR kernel. It writes the factor to x and y, tau to `values`, and to z the Q, or with `is_panel` a panel's Y.
+"""The QR kernel. It writes the factor to x and y, tau to `values`, and Q to z.
 
 With `pivots`, it takes the longest remaining column next, and writes the columns' order there.
 """
@@ -71,7 +71,7 @@ def qr_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[[Pa
         write(args, first, views.x, a)
         write(args, first, views.y, a)
         if views.z.rows:
-            form_q(team, a, taus, m, views.z.cols, steps, as_y=args.task.is_panel)
+            form_q(team, a, taus, m, views.z.cols, steps)
             write(args, first, views.z, a)
         report_info(args, first, real(like), nan_flag, real(like))
 

@@ -9,7 +9,7 @@ import scipy.linalg.blas
 
 import batchgemm as bg
 from batchgemm.linalg import blas
-from batchgemm.planning.lapack import chunk, systems
+from batchgemm.planning.lapack import chunk, methods
 from tests.linalg.matrices import adjoint, assert_small, norm, on, triangle, wide
 from tests.reference import TYPES, Padded, apply, assert_product, draw, factors
 
@@ -104,7 +104,7 @@ def test_a_triangle_on_each_kernel(xp, chosen, monkeypatch):
 @pytest.mark.parametrize("dtype", WIDEST)
 @pytest.mark.parametrize("routine", [bg.trmm, bg.trsm])
 def test_trmm_and_trsm(xp, dtype, routine, monkeypatch):
-    monkeypatch.setattr(systems, "max_fused", lambda device: 0)
+    monkeypatch.setattr(methods, "largest_side", lambda *_: 0)
     alpha = factors(dtype)[0][2]
     for (m, n), side, lower, op, unit in itertools.product(SIZES, "LR", BOTH, "NTC", BOTH):
         order = m if side == "L" else n

@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from batchgemm.planning.lapack import step
+from batchgemm.planning.lapack import methods, step
 from tests.libraries import Dpnp
 from tests.reference import TYPES
 
@@ -37,3 +37,9 @@ def dtype(request, xp):
     if is_wide and isinstance(xp, Dpnp) and not xp.array([True]).sycl_device.has_aspect_fp64:
         pytest.skip("this GPU has no float64")
     return request.param
+
+
+@pytest.fixture
+def blocked(monkeypatch):
+    """Blocking then starts at a side of 33. The oracle's type is too slow for the sizes at which it does by itself."""
+    monkeypatch.setattr(methods, "largest_side", lambda *_: 0)

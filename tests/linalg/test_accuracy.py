@@ -5,7 +5,6 @@ import pytest
 
 from batchgemm import linalg
 from batchgemm.call.specialisation import Specialisation
-from batchgemm.planning.lapack import systems
 from tests.linalg import checks
 from tests.linalg.matrices import SPECTRAL_LIMIT, adjoint, assert_small, general, hermitian, norm, on
 from tests.reference import TYPES, draw
@@ -29,22 +28,6 @@ def test_square_members(xp, dtype, check):
 def test_rectangular_members(xp, dtype, check):
     for shape in *zip(SIDES, SIDES, strict=True), *SHAPES:
         check(xp, dtype, *shape)
-
-
-@pytest.mark.parametrize(
-    ("check", "shape"),
-    [
-        *((check, (70,)) for check in checks.SQUARE[:3]),
-        (checks.generalised_eigh, (40,)),
-        *((check, shape) for check in (checks.lu, checks.qr) for shape in ((70, 70), (75, 40), (40, 75))),
-    ],
-    ids=lambda value: str(getattr(value, "__name__", value)),
-)
-@pytest.mark.parametrize("dtype", ["float64", "complex64"])
-def test_blocked_members(xp, dtype, check, shape, monkeypatch):
-    """The oracle's type is too slow for the sizes at which blocking starts by itself."""
-    monkeypatch.setattr(systems, "max_fused", lambda device: 0)
-    check(xp, dtype, *shape)
 
 
 @pytest.mark.parametrize("n", [3, 6, 13])
@@ -96,7 +79,7 @@ def test_own_kernels_on_a_full_gpu_where_lanes_leave_loops_at_different_turns(cu
         (checks.eigh, (13,)),
         (checks.svd, (5, 4)),  # by Jacobi
         (checks.svd, (7, 11)),
-        (checks.svd, (70, 60)),  # in global memory
+        (checks.svd, (140, 30)),  # in global memory
     ],
     ids=lambda value: str(getattr(value, "__name__", value)),
 )

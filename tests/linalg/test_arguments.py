@@ -8,7 +8,7 @@ import pytest
 from batchgemm import linalg
 from batchgemm.arrays import read_arrays
 from batchgemm.arrays.numpy_arrays import NUMPY
-from batchgemm.planning.lapack import systems
+from batchgemm.planning.lapack import methods
 from tests.linalg.matrices import hermitian, on
 from tests.linalg.test_like_scipy import leaves
 from tests.reference import Padded, between_guard_pages
@@ -22,7 +22,7 @@ ROUTINES = {
 
 @pytest.fixture(params=[5, 40])
 def a(request, monkeypatch):
-    monkeypatch.setattr(systems, "max_fused", lambda device: 0)
+    monkeypatch.setattr(methods, "largest_side", lambda *_: 0)
     return np.array([hermitian(request.param, "complex64")[0] * k for k in range(1, 12)])
 
 
@@ -69,7 +69,7 @@ def test_nothing_is_touched_outside_an_operand_a_result_or_a_temporary(host, req
     request.getfixturevalue(kernels)
     monkeypatch.setitem(vars(NUMPY), "empty", guarded)
     if kernels == "host" or IS_LARGE:  # a GPU's blocked steps are eight more kernels
-        monkeypatch.setattr(systems, "max_fused", lambda device: 0)
+        monkeypatch.setattr(methods, "largest_side", lambda *_: 0)
     for n in 6, 45:
         a = between_guard_pages(hermitian(n, "complex64")[[0, 4, 5]], at_end)
         assert_close(linalg.inv(a), np.linalg.inv(a))

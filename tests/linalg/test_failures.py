@@ -6,7 +6,7 @@ import scipy.linalg
 
 from batchgemm import linalg
 from batchgemm.arrays import read_arrays
-from batchgemm.planning.lapack import chunking, systems
+from batchgemm.planning.lapack import chunking, methods
 from tests.internals import forget_plans
 from tests.linalg.matrices import general, hermitian, on
 from tests.linalg.test_like_scipy import leaves
@@ -32,7 +32,7 @@ TWO_OPERANDS = ["solve", "solve_triangular", "lstsq", "eigh"]
 @pytest.fixture(params=["fused", "blocked"])
 def n(request, monkeypatch):
     if request.param == "blocked":
-        monkeypatch.setattr(systems, "max_fused", lambda device: 0)
+        monkeypatch.setattr(methods, "largest_side", lambda *_: 0)
     return 5 if request.param == "fused" else 40
 
 

@@ -76,12 +76,17 @@ class Chunk:
         return strips_of(self.device, scalar_for(dtype))
 
     def padded_temporary(self, name: str, rows: int, cols: int, dtype: DType) -> MatrixBatch:
-        """Its rows have room for whole strips. They are an odd number of those apart, and so in different cache sets."""
+        """Its rows have room for an odd number of whole strips, and so lie in different cache sets."""
         run = CACHE_LINE // scalar_for(dtype).real.size
         return self.temporary(name, rows, (ceil_div(cols, run) | 1) * run, dtype).block(cols=slice(cols))
 
+    def with_padding(self, name: str, rows: int, cols: int, dtype: DType) -> MatrixBatch:
+        """A `padded_temporary` whose padding counts among its columns, so that a pass which writes it clears that."""
+        a = self.padded_temporary(name, rows, cols, dtype)
+        return a._replace(cols=a.row_stride // a.col_stride)
+
     def temporary(self, name: str, rows: int, cols: int, dtype: DType) -> MatrixBatch:
-        """It takes the place of the last one of this name."""
+        """It takes the place of the last one of this name, so a planner that others call puts its own in the name."""
         buffer, size = f"{self._prefix} {name}", dtype.itemsize
         self.temporaries[buffer] = max(rows * cols * size, self.temporaries.get(buffer, 0))
         return MatrixBatch(
@@ -151,7 +156,7 @@ class Chunk:
         reports: bool = False,
         **fields: Field,
     ) -> None:
-        """A kernel for large members. `fields` are named as in its parameters, and `parts` may be `SpreadStep`'s turns."""
+        """A kernel for large members. `fields` are named as in its parameters. `parts` may be `SpreadStep`'s turns."""
         if reports and self.info:
             if not self.has_codes:
                 self.convert(self.info, None)
@@ -168,7 +173,9 @@ class Chunk:
         """The copy kernel for large members. `fields` are named as in `CopyParams`."""
         main = x or a
         assert main is not None
-        cut = passes.by_rows(self.strips(main.dtype), self.members, main.rows, main.cols, is_summed=bool(fields.get("sums")))
+        cut = passes.by_rows(
+            self.strips(main.dtype), self.members, main.rows, main.cols, is_summed=bool(fields.get("sums"))
+        )
         fields |= {"a": a, "x": x, "rows": main.rows, "cols": main.cols, "rows_per_part": cut.length}
         self.spread(passes.COPY, main.dtype, cut.team, cut.parts, reports=bool(fields.get("code")), **fields)
 
@@ -225,7 +232,9 @@ class Chunk:
             types=Types(a=scalar, b=scalar, c=scalar, out=scalar, result=scalar),
             fusion=Fusion((("sizes", sizes.layout),) if sizes else (), triangle=triangle),
         )
-        addresses = GemmAddresses(a.address, b.address, c.address, out.address, {"sizes": sizes.address} if sizes else {})
+        addresses = GemmAddresses(
+            a.address, b.address, c.address, out.address, {"sizes": sizes.address} if sizes else {}
+        )
         kind = GemmStep if specialises else GenericGemmStep
         self.steps.append(kind(descriptor, self.program.work_group_device, addresses, (alpha, beta)))
 

@@ -14,13 +14,14 @@ from ...core.arithmetic import ceil_div, power_of_two
 from ...core.dtypes import INDEX
 from . import small_spectra
 from .chunk import Chunk
-from .eliminations import TUNE
 from .matrices import MatrixBatch
 from .spread import Field, SpreadKernel, Workspace
 
 _LEAVES = SpreadKernel("leaves", "leaves:leaves_kernel", LeafParams)
 _MERGE = SpreadKernel("merge", "merge:merge_kernel", MergeParams)
 _VALUES = SpreadKernel("values", "values:values_kernel", ValueParams)
+_MERGE_TEAMS = 32, 256, 1024  # Each size is one more kernel.
+_CPU_LEAF, _GPU_LEAF = 24, 8  # the largest sides
 
 
 class Spectrum(NamedTuple):
@@ -35,13 +36,13 @@ class Spectrum(NamedTuple):
 
 def _vectors(chunk: Chunk, side: str, level: int, rows: int, cols: int, like: MatrixBatch) -> MatrixBatch:
     """Levels take two temporaries by turns."""
-    return chunk.temporary(f"{side} vectors {level % 2}", rows, cols, like.dtype)
+    return chunk.temporary(f"merges: {side} vectors {level % 2}", rows, cols, like.dtype)
 
 
 def _joined(chunk: Chunk, side: str, level: int, halves: MatrixBatch, basis: MatrixBatch) -> MatrixBatch:
     count = halves.members // chunk.members
     vectors = _vectors(chunk, side, level, count * halves.rows, basis.cols, basis)
-    chunk.gemm(vectors.split(count), halves, basis.split(count), specialises=TUNE["spec"])
+    chunk.gemm(vectors.split(count), halves, basis.split(count), specialises=False)
     return vectors.split(count // 2)
 
 
@@ -50,12 +51,18 @@ def _conquer(
 ) -> Spectrum:
     dtype, strips = diagonal.dtype, chunk.strips(diagonal.dtype)
     least = diagonal.rows + is_bidiagonal  # The last row of a bidiagonal matrix is not used.
-    count = max(power_of_two(ceil_div(least, TUNE.get("dc_leaf", 8 if strips.on_gpu else 24))), 2)
+    count = max(power_of_two(ceil_div(least, _GPU_LEAF if strips.on_gpu else _CPU_LEAF)), 2)
     side = max(ceil_div(least, count), 2)
     total, has_left = count * side, is_bidiagonal and has_vectors
-    padded, values = chunk.temporary("padded", total, 2, dtype), chunk.temporary("scaled values", total, 1, dtype)
-    power, codes = chunk.temporary("power of the bands", 1, 1, dtype), chunk.temporary("codes", count, 1, INDEX)
-    leaves = chunk.temporary("right basis", total, side, dtype)
+    padded, values = (
+        chunk.temporary("merges: padded", total, 2, dtype),
+        chunk.temporary("merges: scaled values", total, 1, dtype),
+    )
+    power, codes = (
+        chunk.temporary("merges: power of the bands", 1, 1, dtype),
+        chunk.temporary("merges: codes", count, 1, INDEX),
+    )
+    leaves = chunk.temporary("merges: right basis", total, side, dtype)
     right = _vectors(chunk, "right", 0, total, side, diagonal)
     left = _vectors(chunk, "left", 0, total, side, diagonal) if is_bidiagonal else None
     given = {"diagonal": diagonal, "links": links, "padded": padded, "leaves": leaves, "values": values, "power": power}
@@ -76,12 +83,12 @@ def _conquer(
         blocks.has_codes = True
         if not has_vectors:
             right = right.block(slice(None, None, right.rows - 1))
-        right_basis = chunk.temporary("right basis", total, side, dtype)
-        left_basis = chunk.temporary("left basis", total, side, dtype) if has_left else None
+        right_basis = chunk.temporary("merges: right basis", total, side, dtype)
+        left_basis = chunk.temporary("merges: left basis", total, side, dtype) if has_left else None
         blocks.spread(
             _MERGE,
             dtype,
-            strips.team(32 if side <= 32 else 128 if side <= 160 else 256 if side <= 256 else 576 if side <= 512 else 1024),
+            strips.team(next((items for items in _MERGE_TEAMS if side <= items), _MERGE_TEAMS[-1])),
             1,
             Workspace(MERGE_VECTORS, strips.pitch(side)),
             reports=True,
@@ -104,11 +111,13 @@ def _write_vectors(chunk: Chunk, to: MatrixBatch, factors: tuple[MatrixBatch, Ma
     """Those from the column `first` on, without the rows of the padding."""
     halves, basis = factors
     half, cols = halves.rows, slice(first, first + to.cols)
-    real = to if to.dtype == basis.dtype else chunk.temporary("real vectors", to.rows, to.cols, basis.dtype)
+    real = to if to.dtype == basis.dtype else chunk.temporary("merges: real vectors", to.rows, to.cols, basis.dtype)
     for index in range(2):
         rows = slice(index * half, (index + 1) * half)
         target = real.block(rows)
-        chunk.gemm(target, halves.every_second(index).block(slice(target.rows)), basis.block(rows, cols), specialises=TUNE["spec"])
+        chunk.gemm(
+            target, halves.every_second(index).block(slice(target.rows)), basis.block(rows, cols), specialises=False
+        )
     if real is not to:
         chunk.convert(to, real)
 
@@ -116,7 +125,9 @@ def _write_vectors(chunk: Chunk, to: MatrixBatch, factors: tuple[MatrixBatch, Ma
 def _finish(chunk: Chunk, spectrum: Spectrum, wanted: slice, **fields: Field) -> None:
     found = spectrum.values.block(wanted)
     team = chunk.strips(found.dtype).team(512)
-    chunk.spread(_VALUES, found.dtype, team, reports=True, found=found, power=spectrum.power, codes=spectrum.codes, **fields)
+    chunk.spread(
+        _VALUES, found.dtype, team, reports=True, found=found, power=spectrum.power, codes=spectrum.codes, **fields
+    )
 
 
 def eigh_tridiagonal(
@@ -130,9 +141,11 @@ def eigh_tridiagonal(
     code: int = -1,
     power: MatrixBatch | None = None,
 ) -> None:
-    """The values from `first_index` on, times `power`. The vectors may be complex. A member that is not finite gets `code`."""
+    """The values from `first_index` on, times `power`. A member that is not finite gets `code`."""
     spectrum = _conquer(chunk, diagonal, links, is_bidiagonal=False, has_vectors=bool(vectors))
-    _finish(chunk, spectrum, slice(first_index, first_index + values.rows), values=values, earlier_power=power, code=code)
+    _finish(
+        chunk, spectrum, slice(first_index, first_index + values.rows), values=values, earlier_power=power, code=code
+    )
     if vectors:
         _write_vectors(chunk, vectors, spectrum.right, first_index)
 
@@ -150,13 +163,23 @@ def svd_bidiagonal(
     cutoff: tuple[float, float] | None,
     rank: MatrixBatch | None,
 ) -> None:
-    """Of the upper bidiagonal form of `given`, times `power`. With a `cutoff`, u and v take in the values' pseudo-inverse."""
+    """Of the upper bidiagonal form of `given`, times `power`. With a `cutoff`, u and v take in pinv(S)."""
     n, spectrum = diagonal.rows, _conquer(chunk, diagonal, links, is_bidiagonal=True, has_vectors=bool(u))
     first = spectrum.values.rows - 1 - n  # The padding's values come before.
-    factors = chunk.temporary("inverse factors", n, 2, diagonal.dtype) if cutoff else None
+    factors = chunk.temporary("merges: inverse factors", n, 2, diagonal.dtype) if cutoff else None
     fields = {"diagonal": diagonal, "links": links, "values": values, "factors": factors, "rank": rank}
     cutoffs = small_spectra.cutoff_params(chunk, diagonal, cutoff)
-    _finish(chunk, spectrum, slice(first, first + n), earlier_power=power, code=-1, given=given, is_complex=given.dtype.kind == "c", **fields, **cutoffs)
+    _finish(
+        chunk,
+        spectrum,
+        slice(first, first + n),
+        earlier_power=power,
+        code=-1,
+        given=given,
+        is_complex=given.dtype.kind == "c",
+        **fields,
+        **cutoffs,
+    )
     for index, (vectors, product) in enumerate([(u, spectrum.left), (v, spectrum.right)]):
         if vectors and product:
             _write_vectors(chunk, vectors, product, first)

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from batchgemm_kernels.abi.blocked_params import BLOCK, PROBES, ConditionParams, PanelParams, SubstitutionParams
+from collections.abc import Iterator
+
+from batchgemm_kernels.abi.blocked_params import BLOCK, PROBES, ConditionParams, LuPanelParams, SubstitutionParams
 from batchgemm_kernels.abi.lapack_params import Team
 
-from ...core.arithmetic import ceil_div, power_of_two, round_up
+from ...core.arithmetic import ceil_div, power_of_two
 from ...core.scalars import Scalar, scalar_kind
 from .chunk import Chunk
 from .matrices import MatrixBatch
 from .spread import SpreadKernel, Strips, Workspace
 
-_SUBSTITUTION = SpreadKernel("substitution", "substitution:substitution_kernel", SubstitutionParams)
-_LU_PANEL = SpreadKernel("LU of a panel", "lu_panel:lu_panel_kernel", PanelParams)
+_SUBSTITUTION = SpreadKernel("substitution", "substitution:substitution_kernel", SubstitutionParams, max_registers=80)
+_LU_PANEL = SpreadKernel("LU of a panel", "lu_panel:lu_panel_kernel", LuPanelParams)
 _CONDITION = SpreadKernel("condition", "condition:condition_kernel", ConditionParams)
-TUNE = dict(panel=32, leaf_cpu=256, leaf_gpu=64, loop_cpu=64, loop_gpu=128, spec=False, sub_team=256, sub_cols=1, sub_tile=32, panel_team=512, chol_cpu=32, chol_gpu=64)
-_MAX_NARROW_LEAF = 1024  # on a CPU, for so few right-hand sides that a product would gain nothing
+_PANEL = 32
+# The largest orders that one launch substitutes: for many right-hand sides, and for so few that products gain little.
+_CPU_LEAVES, _GPU_LEAVES = (256, 1024), (64, 128)
+_CPU_LOOP, _GPU_LOOP = 64, 128  # the most columns that an LU takes panel by panel
+_GPU_TILE, _FEW_COLUMNS = 32, 4
+_SMALL_TEAM, _LARGE_TEAM = 64, 256
 
 
 def halves(n: int, unit: int = 32) -> tuple[slice, slice]:
@@ -36,9 +42,9 @@ def _tiles_of(strips: Strips, n: int, cols: int) -> tuple[Team, int]:
     if not strips.on_gpu:
         team = _cpu_tile(strips)
         return team, min(team.cols * strips.lanes, cols)
-    if cols <= 4:
-        return strips.team(256), power_of_two(cols)
-    return strips.team(TUNE.get("sub_small", 64) if n <= 32 else TUNE["sub_team"], rows=4, cols=TUNE["sub_cols"]), min(power_of_two(cols), TUNE["sub_tile"])
+    if cols <= _FEW_COLUMNS:
+        return strips.team(_LARGE_TEAM), power_of_two(cols)
+    return strips.team(_SMALL_TEAM if n <= _PANEL else _LARGE_TEAM, rows=4), min(power_of_two(cols), _GPU_TILE)
 
 
 def substitute(
@@ -50,11 +56,11 @@ def substitute(
     n, strips = t.rows, chunk.strips(t.dtype)
     team, tile_cols = _tiles_of(strips, n, b.cols)
     pitch = strips.pitch(tile_cols)
-    leaf = TUNE["leaf_gpu"] * (2 if b.cols <= 4 else 1) if strips.on_gpu else _MAX_NARROW_LEAF if b.cols <= strips.lanes else TUNE["leaf_cpu"]
+    leaf = (_GPU_LEAVES if strips.on_gpu else _CPU_LEAVES)[b.cols <= _FEW_COLUMNS]
     further = 2 + (n | 1 if strips.on_gpu else 0)  # a row's divisors, and on a GPU its part of t
-    if n <= 32 or (n <= leaf and n * (pitch + further) <= strips.room):
+    if n <= _PANEL or (n <= leaf and n * (pitch + further) <= strips.room):
         chunk.spread(
-            _SUBSTITUTION._replace(max_registers=TUNE.get("sub_regs", 80)),
+            _SUBSTITUTION,
             t.dtype,
             team,
             ceil_div(b.cols, tile_cols),
@@ -79,22 +85,28 @@ def substitute(
         beta=alpha,
         c=b.block(second),
         conjugate_a=conjugates,
-        specialises=TUNE["spec"],
+        specialises=False,
     )
     substitute(chunk, t.block(second, second), x.block(second), x.block(second), conjugates=conjugates)
 
 
-def _panel_width(strips: Strips, rows: int) -> int:
-    """The widest that fits the quick memory. If none does, a narrow one in global memory would gain nothing."""
-    width = strips.room // strips.pitch(rows + strips.lanes) // BLOCK * BLOCK
-    return min(width or TUNE["panel"], TUNE["panel"])
+def _panel_pitch(strips: Strips, rows: int) -> int:
+    """It leaves room for a strip that starts at the last row."""
+    return strips.pitch(rows + strips.lanes - 1)
 
 
-def _factor_panel(chunk: Chunk, a: MatrixBatch, pivots: MatrixBatch, offset: int) -> None:
-    strips = chunk.strips(a.dtype)
-    team = strips.team(128 if a.rows <= 128 else 256 if a.rows <= 512 else TUNE["panel_team"], rows=4) if strips.on_gpu else _cpu_tile(strips)
-    workspace = Workspace(a.cols, strips.pitch(round_up(a.rows, strips.lanes) + strips.lanes - 1))
-    chunk.spread(_LU_PANEL, a.dtype, team, 1, workspace, reports=True, a=a, pivots=pivots, offset=offset)
+def panel_workspace(strips: Strips, panel: MatrixBatch) -> Workspace:
+    return Workspace(panel.cols, _panel_pitch(strips, panel.rows))
+
+
+def panels(strips: Strips, a: MatrixBatch) -> Iterator[tuple[slice, slice]]:
+    """The rows and columns of each. They are narrower where that makes them fit the quick memory."""
+    start, steps = 0, min(a.rows, a.cols)
+    while start < steps:
+        fitting = strips.room // _panel_pitch(strips, a.rows - start) // BLOCK * BLOCK
+        end = min(start + min(fitting or _PANEL, _PANEL), steps)
+        yield slice(start, None), slice(start, end)
+        start = end
 
 
 def _eliminate(chunk: Chunk, a: MatrixBatch, width: int) -> None:
@@ -103,13 +115,13 @@ def _eliminate(chunk: Chunk, a: MatrixBatch, width: int) -> None:
     if a.cols > width:
         a12 = a.block(first, rest)
         substitute(chunk, a.block(first, first).triangle(lower=True, unit=True), a12, a12)
-        chunk.gemm(a.block(rest, rest), a.block(rest, first), a12, alpha=-1, beta=1, specialises=TUNE["spec"])
+        chunk.gemm(a.block(rest, rest), a.block(rest, first), a12, alpha=-1, beta=1, specialises=False)
 
 
 def factor_lu(chunk: Chunk, a: MatrixBatch, pivots: MatrixBatch, offset: int = 0) -> None:
     """In place. The pivots count from the row `offset` before a's first."""
     steps, strips = min(a.rows, a.cols), chunk.strips(a.dtype)
-    if steps > TUNE["loop_gpu" if strips.on_gpu else "loop_cpu"]:  # Halving gives most of the products a long K.
+    if steps > (_GPU_LOOP if strips.on_gpu else _CPU_LOOP):  # Halving gives most of the products a long K.
         first, rest = halves(steps)
         factor_lu(chunk, a.block(cols=first), pivots.block(first), offset)
         chunk.swap_rows(a.block(cols=rest), pivots.block(first), offset)
@@ -117,13 +129,13 @@ def factor_lu(chunk: Chunk, a: MatrixBatch, pivots: MatrixBatch, offset: int = 0
         factor_lu(chunk, a.block(rest, rest), pivots.block(rest), offset + first.stop)
         chunk.swap_rows(a.block(rest, first), pivots.block(rest), offset + first.stop)
         return
-    start = 0
-    while start < steps:
-        end, below = min(start + _panel_width(strips, a.rows - start), steps), slice(start, None)
-        _factor_panel(chunk, a.block(below, slice(start, end)), pivots.block(slice(start, end)), offset + start)
-        chunk.swap_rows(a.block(below), pivots.block(slice(start, end)), offset + start, skipped=range(start, end))
-        _eliminate(chunk, a.block(below, below), end - start)
-        start = end
+    team = strips.team(_LARGE_TEAM, rows=4) if strips.on_gpu else _cpu_tile(strips)
+    for rows, cols in panels(strips, a):
+        panel, own, start = a.block(rows, cols), pivots.block(cols), offset + cols.start
+        workspace = panel_workspace(strips, panel)
+        chunk.spread(_LU_PANEL, a.dtype, team, 1, workspace, reports=True, a=panel, pivots=own, offset=start)
+        chunk.swap_rows(a.block(rows), own, start, skipped=range(cols.start, cols.stop))
+        _eliminate(chunk, a.block(rows, rows), panel.cols)
 
 
 def check_condition(
@@ -139,7 +151,7 @@ def check_condition(
     if inverse:
         inverse_sums = chunk.column_sums("sums of the inverse", inverse)
         chunk.pass_over(inverse, sums=inverse_sums)
-    team = strips.team(256 if factor.rows <= 256 else 512) if strips.on_gpu else _cpu_tile(strips, is_narrow=True)
+    team = strips.team(2 * _LARGE_TEAM) if strips.on_gpu else _cpu_tile(strips, is_narrow=True)
     chunk.spread(
         _CONDITION,
         factor.dtype,

@@ -14,9 +14,8 @@ from batchgemm_kernels.abi.blocked_params import (
 from batchgemm_kernels.abi.lapack_params import Task
 
 from ...core.dtypes import INDEX, real_type
-from . import kernels, passes
+from . import kernels, methods, passes
 from .chunk import Chunk
-from .eliminations import TUNE
 from .geometry import WorkspaceShape, WorkspaceSpec
 from .matrices import MatrixBatch
 from .spectra import normalise
@@ -50,19 +49,22 @@ def _thirds(matrices: MatrixBatch) -> list[MatrixBatch]:
 def _by_products(chunk: Chunk, a: MatrixBatch, x: MatrixBatch) -> None:
     """`kernels/blocked/exponential.py` has the method."""
     n, dtype, strips = a.rows, a.dtype, chunk.strips(a.dtype)
-    scaled = chunk.padded_temporary("scaled", n, n, dtype)
-    powers, terms = (chunk.padded_temporary(name, 3 * n, n, dtype) for name in ("powers", "terms"))
+    scaled = chunk.padded_temporary("expm: scaled", n, n, dtype)
+    powers, terms = (chunk.padded_temporary(name, 3 * n, n, dtype) for name in ("expm: powers", "expm: terms"))
     (square, cube, sixth), (first, second, g) = _thirds(powers), _thirds(terms)
     power = normalise(chunk, a, scaled, np.finfo(dtype).maxexp // 6 - 2, only_shrinks=True)
     chunk.gemm(square, scaled, scaled)
     chunk.gemm(cube, square, scaled)
     chunk.gemm(sixth, cube, cube)
-    sums = chunk.column_sums("sums of powers", square, copies=3)
+    sums = chunk.column_sums("expm: sums of powers", square, copies=3)
     chunk.of(3 * chunk.members).pass_over(powers.split(3), sums=sums.split(3))
 
     launched, team = _launched_squarings(n), strips.team(256)
-    state, bands = chunk.temporary("state", 3, 1, real_type(dtype)), chunk.temporary("bands", 2 * n, 1, dtype)
-    sizes = chunk.temporary("sizes", 2 + launched, 1, INDEX)
+    state, bands = (
+        chunk.temporary("expm: state", 3, 1, real_type(dtype)),
+        chunk.temporary("expm: bands", 2 * n, 1, dtype),
+    )
+    sizes = chunk.temporary("expm: sizes", 2 + launched, 1, INDEX)
     chunk.spread(_SCALING, dtype, team, a=a, power=power, sums=sums, state=state, bands=bands, sizes=sizes)
 
     def combine(stage: int) -> None:
@@ -88,7 +90,7 @@ def _by_products(chunk: Chunk, a: MatrixBatch, x: MatrixBatch) -> None:
 
 
 def expm(chunk: Chunk, a: MatrixBatch, x: MatrixBatch) -> None:
-    if a.rows <= TUNE.get("expm", 40):
+    if methods.fits_exponential(chunk, a.dtype, a.rows):
         _in_one_kernel(chunk, a, x)
     else:  # The exponential of the transpose is the transpose of the exponential.
         is_transposed = x.by_rows != x

@@ -19,7 +19,9 @@ def _suits_jacobi(chunk: Chunk, dimension: int) -> bool:
 
 def cutoff_params(chunk: Chunk, a: MatrixBatch, cutoff: tuple[float, float] | None) -> dict[str, int | Param]:
     names = "absolute_cutoff", "relative_cutoff"
-    return {name: chunk.real_bits("the cutoff", value, a.dtype) for name, value in zip(names, cutoff or (), strict=False)}
+    return {
+        name: chunk.real_bits("the cutoff", value, a.dtype) for name, value in zip(names, cutoff or (), strict=False)
+    }
 
 
 def eigh(

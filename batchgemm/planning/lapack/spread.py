@@ -131,12 +131,16 @@ class SpreadStep(Step):
         turns: Sequence[Mapping[str, int]],
     ) -> None:
         """It makes a launch for each of `turns`, which name `parts` and any integers that differ between them."""
-        size = round_up(SCRATCH + (workspace.rows * workspace.pitch + workspace.further) * strips.scalar.size, CACHE_LINE)
+        size = round_up(
+            SCRATCH + (workspace.rows * workspace.pitch + workspace.further) * strips.scalar.size, CACHE_LINE
+        )
         local_size, room = 0, strips.device.local_memory_size
         if not strips.on_gpu:
             memory_space, address = "pool", Address(POOL if size <= WORKSPACE_SIZE else WORKSPACE)
         elif size <= room:
-            shares = [(room + _RESERVED) // groups // CACHE_LINE * CACHE_LINE - _RESERVED for groups in _RESIDENT_GROUPS]
+            shares = [
+                (room + _RESERVED) // groups // CACHE_LINE * CACHE_LINE - _RESERVED for groups in _RESIDENT_GROUPS
+            ]
             memory_space, address = "local", None
             local_size = next((share for share in shares if share >= size), room)
         else:

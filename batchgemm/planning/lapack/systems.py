@@ -7,41 +7,18 @@ from typing import NamedTuple
 from batchgemm_kernels.abi.gemm_features import Triangle
 from batchgemm_kernels.abi.lapack_params import ALL, CHOLESKY, LU, TRIANGULAR, Task
 
-from ...core.device import Device
-from ...core.dtypes import INDEX, DType
+from ...core.dtypes import INDEX
 from ...core.launch import Param
 from ...core.scalars import Scalar, scalar_kind
 from . import eliminations, kernels
 from .chunk import Chunk
-from .eliminations import TUNE, halves
+from .eliminations import halves
 from .geometry import WorkspaceShape, WorkspaceSpec
 from .matrices import MatrixBatch
+from .methods import ALWAYS_WHOLE, fits_elimination
 
-LEAF = 32  # the order below which a recursion never splits
+_SHARED_FROM = 16  # the order from which one factor for all members is quicker than the one kernel
 _CHOLESKY = Task(CHOLESKY, factors=True, above=0)
-
-
-def max_fused(device: Device) -> int:
-    """On a CPU, real numbers of a member, to stay near L2. On a GPU, bytes, to leave three work-groups resident."""
-    if device.kind != "cpu":
-        return device.local_memory_size // 3
-    return device.vector_unit.max_fused_side**2
-
-
-def is_fused(device: Device, dtype: DType, rows: int, cols: int) -> bool:
-    """Whether one kernel should take a matrix of this shape, right-hand sides and all."""
-    if device.kind == "cpu":
-        size = rows * cols * (2 if dtype.kind == "c" else 1)
-    else:
-        size = (rows + 1) * (cols + 3) * dtype.itemsize
-    return min(rows, cols) <= LEAF or size <= max_fused(device)
-
-
-def takes_one_kernel(chunk: Chunk, dtype: DType, rows: int, cols: int) -> bool:
-    """`is_fused`, unless the members are too few to fill a CPU's lanes or a GPU's compute units."""
-    if "fused" in TUNE:
-        return TUNE["fused"]
-    return is_fused(chunk.device, dtype, rows, cols)
 
 
 def fused(
@@ -77,7 +54,7 @@ def substitute(chunk: Chunk, task: Task, t: MatrixBatch, b: MatrixBatch, x: Matr
     n = t.rows
     if not (n and b.cols):
         return
-    if takes_one_kernel(chunk, t.dtype, max(n, LEAF + 1) if b.cols > LEAF else n, n + b.cols):
+    if fits_elimination(chunk, t.dtype, max(n, ALWAYS_WHOLE + 1) if b.cols > ALWAYS_WHOLE else n, n + b.cols):
         task = task._replace(scales=not scalar_kind(alpha).is_one)
         fused(chunk, task, t, b=b, x=x, params=chunk.alpha_params(alpha, x.dtype))
     else:
@@ -86,7 +63,10 @@ def substitute(chunk: Chunk, task: Task, t: MatrixBatch, b: MatrixBatch, x: Matr
 
 def _blocked_cholesky(chunk: Chunk, a: MatrixBatch, offset: int) -> None:
     """In place, on the lower triangle."""
-    if a.rows <= (TUNE["chol_gpu"] if chunk.strips(a.dtype).on_gpu and is_fused(chunk.device, a.dtype, 2 * LEAF, 2 * LEAF) else TUNE["chol_cpu"]):
+    on_gpu = chunk.strips(a.dtype).on_gpu
+    if a.rows <= ALWAYS_WHOLE or (
+        on_gpu and a.rows <= 2 * ALWAYS_WHOLE and fits_elimination(chunk, a.dtype, a.rows, a.rows)
+    ):
         fused(chunk, _CHOLESKY, a, y=a.triangle(lower=True), reports=True, params={"offset": offset})
         return
     top, bottom = halves(a.rows)
@@ -94,7 +74,7 @@ def _blocked_cholesky(chunk: Chunk, a: MatrixBatch, offset: int) -> None:
     _blocked_cholesky(chunk, l11, offset)
     eliminations.substitute(chunk, l11.triangle(lower=True), l21.t, l21.t, conjugates=True)
     a22, lower = a.block(bottom, bottom), Triangle(uplo=-1)
-    chunk.gemm(a22, l21, l21.t, alpha=-1, beta=1, conjugate_b=True, triangle=lower, specialises=TUNE["spec"])
+    chunk.gemm(a22, l21, l21.t, alpha=-1, beta=1, conjugate_b=True, triangle=lower, specialises=False)
     _blocked_cholesky(chunk, a22, offset + l11.rows)
 
 
@@ -104,7 +84,7 @@ def factor_cholesky(chunk: Chunk, a: MatrixBatch, factor: MatrixBatch, offset: i
     One that is not finite gets `code`.
     """
     task = _CHOLESKY._replace(info_a=code)
-    if takes_one_kernel(chunk, a.dtype, a.rows, a.rows):
+    if fits_elimination(chunk, a.dtype, a.rows, a.rows):
         fused(chunk, task, a, y=factor.triangle(lower=True), reports=True, params={"offset": offset})
         return
     is_transposed = factor.by_rows != factor
@@ -167,7 +147,15 @@ def _factored(
     sums = chunk.column_sums("column sums", a) if measures else None
     copy = chunk.padded_temporary("factor", n, n, a.dtype) if task.factors or copies else None
     if copy or sums:
-        chunk.pass_over(a.as_in(task), copy, mirror=task.mirror, conjugates=task.conjugates, code=code, checks_all=checks_all, sums=sums)
+        chunk.pass_over(
+            a.as_in(task),
+            copy,
+            mirror=task.mirror,
+            conjugates=task.conjugates,
+            code=code,
+            checks_all=checks_all,
+            sums=sums,
+        )
     if copy:
         a, task = copy, task._replace(mirror=0, conjugates=0)
     if task.factors and task.method == LU:
@@ -203,8 +191,8 @@ def solve(
     n = a.rows
     if not (n and x.cols):
         return
-    is_shared = chunk.shares(a) and b is not None and n >= TUNE.get("shared", 16) and (task.factors or task.method == TRIANGULAR)
-    if takes_one_kernel(chunk, a.dtype, n, n + x.cols) and not is_shared:
+    is_shared = chunk.shares(a) and b is not None and n >= _SHARED_FROM and (task.factors or task.method == TRIANGULAR)
+    if fits_elimination(chunk, a.dtype, n, n + x.cols) and not is_shared:
         fused(chunk, task, a, b=b, x=x, pivots=pivots, summary=rcond, reports=True)
         return
     if is_shared:
