@@ -91,7 +91,7 @@ def _counts(given: Arguments, ends: tuple[float, float], check_finite: bool) -> 
 
 _EIGH_TRIDIAGONAL = Routine("eigh_tridiagonal", ("d", "e"), _eigh_tridiagonal)
 _EIGVALSH_TRIDIAGONAL = Routine("eigvalsh_tridiagonal", ("d", "e"), _eigh_tridiagonal)
-_COUNTS = Routine("eigh_tridiagonal by value", ("d", "e"), _counts)
+_COUNTS = Routine('eigh_tridiagonal with select="v"', ("d", "e"), _counts)
 
 
 def _bad_indices(routine: str, low: int, high: int, n: int | str) -> ValueError:

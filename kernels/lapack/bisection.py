@@ -11,7 +11,7 @@ from functools import cache
 from typing import NamedTuple
 
 from ..abi.scalars import ScalarType
-from ..lang import Params, Pointer, Registers, device, div_mod, minimum, span, unrolled
+from ..lang import Params, Pointer, Registers, device, div_mod, local_id, minimum, span, unrolled
 from ..lang.algebra import (
     abs1,
     abs2,
@@ -20,6 +20,7 @@ from ..lang.algebra import (
     in_all_lanes,
     inverse_power,
     is_lane,
+    lane_count,
     lane_of,
     minus_product,
     number,
@@ -32,9 +33,7 @@ from ..lang.algebra import (
 from ..lang.matrices import matrix, numbers, start_of, zeros_like
 from ..lang.types import LaneNumber, Matrix
 from .frame import in_place, kernel_of
-from .team import highest, lane_range, larger, smaller, team_max, team_range
-
-_FILTER_WIDTH = 4  # in epsilons of the norm. It covers the errors of a value and of a solve.
+from .team import group_highest, highest, is_leader, lane_range, larger, smaller, team_max, team_range
 
 
 class Tridiagonal(NamedTuple):
@@ -95,60 +94,79 @@ def count_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[
     return kernel_of(body, scalar, lanes, memory_space)
 
 
+@device
+def _largest_of_all(team: Params, x: LaneNumber) -> LaneNumber:
+    """Among a vector's lanes and a sub-group's work-items."""
+    largest = lane_of(x, 0)
+    for lane in unrolled(lane_count(x)):
+        largest = larger(largest, lane_of(x, lane))
+    return in_all_lanes(team_max(team, largest), x)
+
+
 @cache
 def bisection_kernel(
-    scalar: ScalarType, lanes: int, memory_space: str, width: int, together: int
+    scalar: ScalarType, lanes: int, memory_space: str, width: int, together: int, multisects: bool
 ) -> Callable[[Params], None]:
     """It writes the values from `first_index` on, to within the absolute cutoff, or if that is 0 to the norm's epsilon.
 
     A work-item takes `together` vectors of `width` values, since each division waits for the last of its own value.
+    If it `multisects`, a whole vector, or a sub-group, has one value, and cuts its interval at as many points.
     """
     wide = LaneNumber(scalar, width)
+    per_vector = 1 if multisects else width
 
     @device
-    def bisect(t: Tridiagonal, index: LaneNumber, vectors: int, tolerance: LaneNumber, low: Registers) -> None:
-        zero = zeros_like(wide)
-        high, middle = numbers(zero, together), numbers(zero, together)
+    def bisect(team: Params, t: Tridiagonal, first: int, count: int, tolerance: LaneNumber, low: Registers) -> None:
+        """It leaves `count` values in `low`, from the index `first` on."""
+        zero = lane_index = zeros_like(wide)
+        for lane in unrolled(width):
+            lane_index = where(is_lane(lane, zero), lane, lane_index)
+        index = (zero if multisects else lane_index) + first
+        fraction = (lane_index + ((local_id() & (team.width - 1)) + 1)) / (width * team.width + 1)
+        high, cuts = numbers(zero, together), numbers(zero, together)
         pivots, counts = numbers(zero, together), numbers(zero, together)
         for v in unrolled(together):
             low[v], high[v] = in_all_lanes(t.low, zero), in_all_lanes(t.high, zero)
-        while True:  # An interval halves until its ends are neighbours. One that is not finite is never open.
+        while True:  # An interval shrinks until its ends are neighbours. One that is not finite is never open.
             is_open = zero
             for v in unrolled(together):
-                middle[v], pivots[v], counts[v] = (low[v] + high[v]) * 0.5, zero + 1, zero
-                is_wide = (high[v] - low[v] > tolerance) & (low[v] < middle[v]) & (middle[v] < high[v])
-                low[v], high[v] = where(is_wide, low[v], middle[v]), where(is_wide, high[v], middle[v])
-                is_open = where(is_wide, 1, is_open) if v < vectors else is_open
-            if not highest(is_open):
+                middle = (low[v] + high[v]) * 0.5
+                is_wide = (high[v] - low[v] > tolerance) & (low[v] < middle) & (middle < high[v])
+                low[v], high[v] = where(is_wide, low[v], middle), where(is_wide, high[v], middle)
+                is_open = where(is_wide, 1, is_open) if v * per_vector < count else is_open
+                cuts[v] = plus_product(low[v], fraction, high[v] - low[v]) if multisects else middle
+                pivots[v], counts[v] = zero + 1, zero
+            if not (group_highest(team, is_open) if multisects else highest(is_open)):
                 return
             for k in span(0, t.n):
                 d = in_all_lanes(t.d[k] * t.scale, zero)
                 squared_link = in_all_lanes(abs2(t.e[k - 1] * t.scale), zero) if k else zero
                 for v in unrolled(together):
-                    if v < vectors:
-                        pivots[v] = _next_pivot(pivots[v], d - middle[v], squared_link)
+                    if v * per_vector < count:
+                        pivots[v] = _next_pivot(pivots[v], d - cuts[v], squared_link)
                         counts[v] = where(pivots[v] < 0, counts[v] + 1, counts[v])
             for v in unrolled(together):
-                is_lower = counts[v] > index + v * width
-                low[v], high[v] = where(is_lower, low[v], middle[v]), where(is_lower, middle[v], high[v])
+                is_lower = counts[v] > index + v * per_vector
+                low[v], high[v] = where(is_lower, low[v], cuts[v]), where(is_lower, cuts[v], high[v])
+                if multisects:
+                    low[v], high[v] = _largest_of_all(team, low[v]), -_largest_of_all(team, -high[v])
 
     @device
     def body(args: Params, first: int, workspace: Pointer, like: LaneNumber) -> None:
-        zero = zeros_like(wide)
-        member, start, stop = _share(args, first, args.team.size * width * together)
+        team, zero = args.team, zeros_like(wide)
+        member, start, stop = _share(args, first, together if multisects else team.size * width * together)
         t = _tridiagonal(args, member, like)
         given = number_from_bits(args.call.absolute_cutoff, 0, like)
         tolerance = where(given > 0, given * t.scale, larger(t.high, -t.low) * epsilon(like) * 0.25)
         tolerance = in_all_lanes(larger(tolerance, smallest_normal(like)), zero)
         values, found = in_place(args, args.views.values, member, like), numbers(zero, together)
-        for j in team_range(args.team, start, stop, width * together):
-            index = zero
-            for lane in unrolled(width):
-                index = where(is_lane(lane, zero), args.call.first_index + j + lane, index)
-            bisect(t, index, div_mod(stop - j + width - 1, width)[0], tolerance, found)
-            for v in unrolled(together):
-                for lane in span(0, minimum(stop - j - v * width, width)):
-                    values[j + v * width + lane] = lane_of(found[v], lane) / t.scale
+        if not multisects:
+            start += (local_id() & (team.size - 1)) * width * together
+        bisect(team, t, args.call.first_index + start, stop - start, tolerance, found)
+        for v in unrolled(together):
+            j = start + v * per_vector
+            for lane in span(0, minimum(stop - j, per_vector) if is_leader(team) or not multisects else 0):
+                values[j + lane] = lane_of(found[v], lane) / t.scale
 
     return kernel_of(body, scalar, lanes, memory_space)
 
@@ -166,9 +184,10 @@ def _noise(row: int, col: int, like: LaneNumber) -> LaneNumber:
 def inverse_iteration_kernel(scalar: ScalarType, lanes: int, memory_space: str, width: int) -> Callable[[Params], None]:
     """One step on each column of x, for its shift in `values`. z is x again, or absent for a start from noise.
 
-    A column is multiplied by Im(h / (T - shift - ih)) = h^2 / ((T - shift)^2 + h^2), where h is a few roundings. That
-    damps the far eigenvectors, and unlike a real shift favours none within a cluster, so the columns stay independent.
-    No pivot can be smaller than h, so no rows are swapped. x has whole vectors of columns, and y four times as many.
+    A column is multiplied by Im(h / (T - shift - ih)) = h^2 / ((T - shift)^2 + h^2), where h is the relative cutoff
+    times the norm. That damps the far eigenvectors, and unlike a real shift favours none within h, so the columns of a
+    cluster stay independent. No pivot is smaller than h, so no rows are swapped. x has whole vectors of columns, and
+    the scratch matrix y four times as many.
     """
     wide = LaneNumber(scalar, width)
     scalar_size = scalar.size
@@ -179,7 +198,8 @@ def inverse_iteration_kernel(scalar: ScalarType, lanes: int, memory_space: str, 
         member, start, stop = _share(args, first, args.team.size * width)
         t = _tridiagonal(args, member, like)
         values = in_place(args, views.values, member, like)
-        h = in_all_lanes(larger(larger(t.high, -t.low), epsilon(like)) * epsilon(like) * _FILTER_WIDTH, zero)
+        norm = larger(larger(t.high, -t.low), epsilon(like))
+        h = in_all_lanes(norm * number_from_bits(args.call.relative_cutoff, 0, like), zero)
         for j in team_range(args.team, start, stop, width):
             x = matrix(start_of(in_place(args, views.x, member, like)) + j * scalar_size, views.x.row_stride, 0, zero)
             notes = start_of(in_place(args, views.y, member, like)) + j * scalar_size

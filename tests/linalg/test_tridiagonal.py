@@ -79,11 +79,13 @@ def test_all_values(xp, real):
 
 
 def test_selected_values(xp, real):
-    for n, subset in (21, (3, 7)), (LONG, (0, 0)), (LONG, (LONG - 30, LONG - 1)), (LONG, (5, 90)), (600, (270, 339)):
-        check(xp, real, n, subset)
+    for subset in (0, 0), (63, 66), (LONG - 30, LONG - 1), (5, 90):
+        check(xp, real, LONG, subset)
+    check(xp, real, 21, (3, 7))
+    check(xp, real, 400, (170, 219))
 
 
-@pytest.mark.parametrize(("n", "subset"), every(3, [(9, (2, 6)), (LONG, (60, 64)), (LONG, None)]))
+@pytest.mark.parametrize(("n", "subset"), every(3, [(9, (2, 6)), (LONG, (60, 64)), (LONG, (0, 2)), (LONG, None)]))
 def test_a_gpus_teams(host, as_a_gpu, n, subset):
     check(host, "float32", n, subset)
 

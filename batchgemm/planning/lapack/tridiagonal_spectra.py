@@ -18,8 +18,9 @@ from .matrices import MatrixBatch
 
 SWEEPS_TO = 96  # the largest order at which QR sweeps for all values are the cheapest way to any
 _FEW_VECTORS = 4  # times as many as are wanted must not exceed the order, for inverse iteration to be the faster
-_ITERATIONS = 3  # The first finds the eigenspaces, and the others a basis that is orthogonal without cancellation.
+_FILTER_WIDTH = 4  # in epsilons of the norm. It covers the errors of a value and of a solve.
 _VECTORS_TOGETHER = 4
+_MULTISECTED_TO = 4  # values of a member, up to which lanes would otherwise be idle
 
 _SWEEPS = "spectral:tridiagonal_eigh_kernel"
 _VALUES = LapackKernel("tridiagonal eigh", _SWEEPS, passes=2000, resident_items=96, items_per_line=1)
@@ -28,8 +29,8 @@ _COUNT = LapackKernel("count of eigenvalues", "bisection:count_kernel", passes=1
 
 
 @cache
-def _bisection(width: int, together: int) -> LapackKernel:
-    return LapackKernel("bisection", "bisection:bisection_kernel", (width, together), passes=4000)
+def _bisection(width: int, together: int, multisects: bool) -> LapackKernel:
+    return LapackKernel("bisection", "bisection:bisection_kernel", (width, together, multisects), passes=4000)
 
 
 @cache
@@ -44,15 +45,16 @@ def _width(chunk: Chunk, d: MatrixBatch) -> int:
 
 
 def _in_shares(
-    chunk: Chunk, kernel: LapackKernel, per_item: int, params: dict[str, int | Param], **operands: MatrixBatch | None
+    chunk: Chunk, kernel: LapackKernel, shares: int, params: dict[str, int | Param], **operands: MatrixBatch | None
 ) -> None:
     """Launch a kernel with a team for each share of each member's values."""
-    given = {name: matrices for name, matrices in operands.items() if matrices}
-    elements = max(matrices.rows * matrices.cols for matrices in given.values())
-    team = direct_geometry(elements, step.planned_device(chunk.device)).team
-    shares = Chunk(chunk.program, chunk.members * ceil_div(given["values"].rows, team.size * per_item), None, False)
-    shares.kernel(kernel, Task(), None, reports=False, params=params, **given)
-    chunk.steps += shares.steps
+    spread = Chunk(chunk.program, chunk.members * shares, None, False)
+    spread.kernel(kernel, Task(), None, reports=False, params=params, **operands)
+    chunk.steps += spread.steps
+
+
+def _team_size(chunk: Chunk, largest: MatrixBatch) -> int:
+    return direct_geometry(largest.rows * largest.cols, step.planned_device(chunk.device)).team.size
 
 
 def _check(chunk: Chunk, d: MatrixBatch, e: MatrixBatch) -> None:
@@ -86,19 +88,29 @@ def _bisect(chunk: Chunk, d: MatrixBatch, e: MatrixBatch, w: MatrixBatch, first_
         "first_index": first_index,
         "absolute_cutoff": _rounded(chunk, "tol", tolerance, d),
     }
-    _in_shares(chunk, _bisection(width, together), width * together, params, a=d, b=e, values=w)
+    multisects = w.rows <= _MULTISECTED_TO
+    shares = ceil_div(w.rows, together if multisects else _team_size(chunk, d) * width * together)
+    _in_shares(chunk, _bisection(width, together, multisects), shares, params, a=d, b=e, values=w)
 
 
 def _iterate_inversely(chunk: Chunk, d: MatrixBatch, e: MatrixBatch, w: MatrixBatch, v: MatrixBatch) -> None:
-    """All vectors take a step at once, and a QR makes them orthonormal again."""
+    """All vectors take a step at once, and a QR makes them orthonormal again.
+
+    In a long chain of close values the QR cancels, which magnifies rounding errors in all directions. So the last step
+    is as wide as such a chain can be: it leaves nothing to cancel, and still damps those errors.
+    """
     n, count, width = v.rows, v.cols, _width(chunk, d)
     padded = chunk.temporary("iterates", n, round_up(count, width), d.dtype)
     notes = chunk.temporary("shifted factors", n, 4 * padded.cols, d.dtype)
     iterates, r = padded.block(cols=slice(count)), chunk.temporary("r of the iterates", count, count, d.dtype)
-    for turn in range(_ITERATIONS):
+    shares = ceil_div(count, _team_size(chunk, notes) * width)
+    narrow = _FILTER_WIDTH * float(np.finfo(d.dtype).eps)
+    cutoffs = narrow, narrow, narrow * count
+    for turn, cutoff in enumerate(cutoffs):
+        params: dict[str, int | Param] = {"relative_cutoff": chunk.real_bits("the cutoff", cutoff, d.dtype)}
         start = padded if turn else None
-        _in_shares(chunk, _inverse_iteration(width), width, {}, a=d, b=e, values=w, x=padded, y=notes, z=start)
-        orthogonal.qr(chunk, iterates, r, v if turn == _ITERATIONS - 1 else iterates)
+        _in_shares(chunk, _inverse_iteration(width), shares, params, a=d, b=e, values=w, x=padded, y=notes, z=start)
+        orthogonal.qr(chunk, iterates, r, v if turn == len(cutoffs) - 1 else iterates)
 
 
 def _sweep(
