@@ -11,11 +11,12 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from ..abi.lapack_params import LU
+from ..abi.lapack_params import LU, PANEL
 from ..abi.scalars import ScalarType
 from ..lang import (
     Params,
     Pointer,
+    Registers,
     Vector,
     device,
     load,
@@ -26,10 +27,11 @@ from ..lang import (
     span,
     splat,
     store,
+    unrolled,
 )
-from ..lang.algebra import abs1, conj, is_complex, minus_product, number, parts, plus_product, real, where
+from ..lang.algebra import abs1, conj, is_complex, lane_count, minus_product, number, parts, plus_product, real, where
 from ..lang.emit import Intrinsic, intrinsic, join
-from ..lang.matrices import start_of, submatrix, zeros_like
+from ..lang.matrices import numbers, start_of, submatrix, zeros_like
 from ..lang.types import LaneNumber, Matrix
 from .basics import divisor, largest_from, swap_rows
 from .elimination import multiplier_of, pivot_divisor
@@ -136,14 +138,18 @@ def _substitute_narrow(args: Params, band: Band, start: int, stop: int, overflow
 
 
 @device
-def _subtract_multiple(team: Params, y: Matrix, factor: LaneNumber, x: Matrix, rows: int) -> None:
+def _subtract_multiples(team: Params, y: Matrix, factors: Registers, x: Matrix, rows: int, depth: int) -> None:
+    """y -= x @ factors, where x has `depth` columns."""
     for i in lane_range(team, 0, rows):
-        y[i] = minus_product(y[i], factor, x[i])
+        total = y[i]
+        for q in unrolled(depth):
+            total = minus_product(total, factors[q], x[i, q])
+        y[i] = total
 
 
 def _subtract_in_vectors(scalar: ScalarType, vector_size: int) -> Callable[..., None]:
-    """`_subtract_multiple` for a CPU that takes one member at a time, and so has its vectors free for a column."""
-    vector, unaligned, size = Vector(scalar, vector_size // scalar.size), Pointer(scalar), scalar.size
+    """`_subtract_multiples` for a CPU that takes one member at a time, and so has its vectors free for a column."""
+    vector, unaligned = Vector(scalar, vector_size // scalar.size), Pointer(scalar)
     length = vector.length
 
     @intrinsic
@@ -151,18 +157,45 @@ def _subtract_in_vectors(scalar: ScalarType, vector_size: int) -> Callable[..., 
         return Vector(scalar), lambda builder, value: join(builder, parts(builder, x, value, x))
 
     @device
-    def subtract(team: Params, y: Matrix, factor: LaneNumber, x: Matrix, rows: int) -> None:
+    def at(a: Matrix, i: int, j: int) -> Pointer:
+        return retyped(start_of(submatrix(a, i, j)), unaligned)
+
+    @device
+    def updated(y: Matrix, factors: Registers, x: Matrix, i: int, depth: int) -> Vector:
+        total = load(at(y, i, 0), vector)
+        for q in unrolled(depth):
+            total = multiply_add(splat(as_element(-factors[q]), vector), load(at(x, i, q), vector), total)
+        return total
+
+    @device
+    def subtract(team: Params, y: Matrix, factors: Registers, x: Matrix, rows: int, depth: int) -> None:
         if rows < length:
-            _subtract_multiple(team, y, factor, x, rows)
+            _subtract_multiples(team, y, factors, x, rows, depth)
             return
-        to, source = retyped(start_of(y), unaligned), retyped(start_of(x), unaligned)
-        factors, last = splat(as_element(-factor), vector), (rows - length) * size
-        tail = multiply_add(factors, load(source + last, vector), load(to + last, vector))  # It may overlap the rest.
-        for at in range(0, last, vector_size):
-            store(to + at, multiply_add(factors, load(source + at, vector), load(to + at, vector)))
-        store(to + last, tail)
+        tail = updated(y, factors, x, rows - length, depth)  # It may overlap the rest.
+        for i in range(0, rows - length, length):
+            store(at(y, i, 0), updated(y, factors, x, i, depth))
+        store(at(y, rows - length, 0), tail)
 
     return subtract
+
+
+@device
+def _finish_rows(args: Params, c: Matrix, panel: Matrix, j: int, reach: int) -> None:
+    """Apply a panel's swaps to column j of c, and its steps to the first rows. c[q, j] exists if j - q <= reach."""
+    like = zeros_like(c)
+    x = numbers(like, PANEL)
+    for q in unrolled(PANEL):
+        if args.task.method == LU and j - q <= reach:
+            other = q + highest(real(panel[q, q]))
+            c[q, j], c[other, j] = c[other, j], c[q, j]
+    for q in unrolled(PANEL):
+        x[q] = like
+        if j - q <= reach:
+            total = c[q, j]
+            for s in unrolled(PANEL):
+                total = minus_product(total, x[s], panel[q, s]) if s < q else total
+            c[q, j] = x[q] = total
 
 
 class BandSolver(NamedTuple):
@@ -174,21 +207,48 @@ class BandSolver(NamedTuple):
 @cache
 def band_solver(scalar: ScalarType, vector_size: int) -> BandSolver:
     """`vector_size` is that of a CPU whose kernel has one lane, or else 0."""
-    subtract_multiple = _subtract_in_vectors(scalar, vector_size) if vector_size else _subtract_multiple
+    subtract_multiples = _subtract_in_vectors(scalar, vector_size) if vector_size else _subtract_multiples
 
     @device
     def subtract_outer(
         team: Params, c: Matrix, column: Matrix, row: Matrix, rows: int, cols: int, *, upper: bool = False
     ) -> None:
         """c -= column @ row, or that on the upper triangle of a square c."""
+        factor = numbers(zeros_like(c), 1)
         if team.size == 1 or rows >= minimum(cols, team.width):
             for j in sub_group_range(team, 0, cols):
-                subtract_multiple(team, submatrix(c, 0, j), row[0, j], column, j + 1 if upper else rows)
+                factor[0] = row[0, j]
+                subtract_multiples(team, submatrix(c, 0, j), factor, column, j + 1 if upper else rows, 1)
         else:
             for j in team_range(team, 0, cols):
-                factor = row[0, j]
+                factor[0] = row[0, j]
                 for i in span(0, rows):
-                    c[i, j] = minus_product(c[i, j], factor, column[i])
+                    c[i, j] = minus_product(c[i, j], factor[0], column[i])
+
+    @device
+    def apply_panel(args: Params, band: Band, panel: Matrix, first: int, right_cols: int) -> None:
+        """Do a panel's steps together on the columns to its right, and on b, which are thus read a quarter as often.
+
+        `panel` has the multipliers with all its swaps applied, and on its diagonal how far down each pivot was.
+        Cholesky's method finds the multipliers below the panel's own rows only here.
+        """
+        team, corner, like = args.team, submatrix(band.a, first, first), zeros_like(panel)
+        factors, multipliers = numbers(like, PANEL), submatrix(panel, PANEL, 0)
+        for is_b in span(0, 2):
+            c = submatrix(band.b, first, 0) if is_b else submatrix(corner, 0, PANEL)
+            cols, reach = (band.cols, band.cols) if is_b else (right_cols, band.reach - PANEL)
+            is_triangle = args.task.method != LU and not is_b
+            for j in team_range(team, 0, cols):
+                _finish_rows(args, c, panel, j, reach)
+                for q in span(0, PANEL if is_triangle else 0):
+                    multipliers[j, q] = conj(c[q, j]) / real(corner[q, q]) if j - q <= reach else like
+            sync(team)
+            for j in sub_group_range(team, 0, cols):
+                for q in unrolled(PANEL):
+                    factors[q] = c[q, j] if j - q <= reach else like
+                rows = j + 1 if is_triangle else band.below
+                subtract_multiples(team, submatrix(c, PANEL, j), factors, multipliers, rows, PANEL)
+            sync(team)
 
     @device
     def eliminate(
@@ -196,8 +256,8 @@ def band_solver(scalar: ScalarType, vector_size: int) -> BandSolver:
     ) -> Progress:
         """The steps from `start` to `stop`, on a and b. A lone right-hand side is the leader's, and so is the progress.
 
-        Cholesky's method holds a step's multipliers in the vector `notes`. An LU that `keeps_factors` writes there how
-        far down each pivot was.
+        An LU that `keeps_factors` writes to `notes` how far down each pivot was. Otherwise they are for the
+        multipliers of Cholesky's method, or of a panel if the task `is_panel`.
         """
         team, is_lu = args.team, args.task.method == LU
         is_tridiagonal = band.below == 1 and band.reach == (2 if is_lu else 1)
@@ -208,10 +268,15 @@ def band_solver(scalar: ScalarType, vector_size: int) -> BandSolver:
             start = steady
             sync(team)
         info, overflow, furthest = progress
+        has_panels = args.task.is_panel != 0 and lane_count(info) == 1 and not keeps_factors
         for k in span(start, stop):
             corner, sides = submatrix(band.a, k, k), submatrix(band.b, k, 0)
             rows, cols = minimum(band.below, band.n - 1 - k), minimum(band.reach, band.n - 1 - k)
-            multipliers = submatrix(corner, 1, 0) if is_lu else notes
+            q = (k - start) & (PANEL - 1)
+            in_panel = has_panels and k - q + PANEL <= minimum(stop, band.n - band.below)
+            noted = submatrix(notes, q + 1, q) if in_panel else notes
+            multipliers = submatrix(corner, 1, 0) if is_lu else noted
+            row = zeros_like(info)
             if is_lu:
                 best, row = largest_from(team, corner, 0, rows + 1)
                 info = first_failure(info, best == 0, band.origin + k + 1)
@@ -220,22 +285,31 @@ def band_solver(scalar: ScalarType, vector_size: int) -> BandSolver:
                     cols = minimum(cols, furthest - band.origin - k)
                 if keeps_factors and is_leader(team):
                     notes[k] = row
+                if in_panel and is_leader(team):
+                    notes[q, q] = row
+            near_cols = minimum(cols, PANEL - 1 - q) if in_panel else cols
+            if is_lu:
                 sync(team)
-                swap_rows(team, corner, cols + 1, 0, row, 1, rows + 1)
-                swap_rows(team, sides, band.cols, 0, row, 1, rows + 1)
+                swap_rows(team, corner, near_cols + 1, 0, row, 1, rows + 1)
+                swapped, count = (submatrix(notes, q, 0), q) if in_panel else (sides, band.cols)
+                swap_rows(team, swapped, count, 0, row, 1, rows + 1)
                 sync(team)
             pivot = corner[0, 0]
             if not is_lu:
-                pivot = number(real(pivot), pivot)
+                rows, pivot = near_cols, number(real(pivot), pivot)
                 info = first_failure(info, ~(real(pivot) > 0), band.origin + k + 1)
             overflow = plus_product(overflow, pivot, zeros_like(info))
             for i in team_range(team, 0, rows):
                 multipliers[i] = _quotient(multipliers[i], pivot) if is_lu else conj(corner[0, i + 1]) / real(pivot)
+            for i in team_range(team, 0, rows + PANEL - 1 - q if in_panel and is_lu else 0):
+                noted[i] = multipliers[i] if i < rows else zeros_like(pivot)
             sync(team)
             rest, pivot_row = submatrix(corner, 1, 1), submatrix(corner, 0, 1)
-            subtract_outer(team, rest, multipliers, pivot_row, rows, cols, upper=not is_lu)
-            subtract_outer(team, submatrix(sides, 1, 0), multipliers, sides, rows, band.cols)
+            subtract_outer(team, rest, multipliers, pivot_row, rows, near_cols, upper=not is_lu)
+            subtract_outer(team, submatrix(sides, 1, 0), multipliers, sides, rows, 0 if in_panel else band.cols)
             sync(team)
+            if in_panel and q == PANEL - 1:
+                apply_panel(args, band, notes, k - q, cols)
         return Progress(info, overflow, furthest)
 
     @device

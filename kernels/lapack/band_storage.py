@@ -12,13 +12,13 @@ from functools import cache
 from ..abi.lapack_params import ALL, LU
 from ..abi.scalars import ScalarType
 from ..lang import Params, Pointer, device, div_mod, maximum, minimum, span
-from ..lang.algebra import abs1, conj, plus_product, real
+from ..lang.algebra import abs1, conj, real
 from ..lang.matrices import matrix, submatrix, transposed, zeros_like
 from ..lang.types import LaneNumber, Matrix
 from . import resident
 from .band_elimination import Band, band_solver, no_progress
 from .basics import scan_finite
-from .frame import kernel_of, report_info, workspace_view
+from .frame import in_place, index_at, kernel_of, report_info, workspace_view
 from .moves import Move, movers
 from .team import lane_range, sub_group_range, sync, sync_group, team_range, team_sum
 
@@ -47,10 +47,10 @@ def _nan_flag(args: Params, tile: Matrix, start: int, count: int) -> LaneNumber:
     nan_flag = zeros_like(tile)
     for j in lane_range(args.team, 0, count):
         first_row = task.above - start - j  # the place of the matrix's first row in this column
-        column_flag = zeros_like(tile)
         top, bottom = (0, height) if task.strict else (maximum(first_row, 0), minimum(first_row + n, height))
+        column_flag = zeros_like(tile)
         for i in span(top, bottom):
-            column_flag = plus_product(column_flag, tile[i, j], real(zeros_like(tile)))
+            column_flag += tile[i, j] - tile[i, j]
         nan_flag += column_flag
     return team_sum(args.team, abs1(nan_flag))
 
@@ -103,12 +103,11 @@ def band_storage_kernel(
             nan_flag_a += _nan_flag(args, new_columns, start, count)
             nan_flag_b += scan_finite(team, new_rows, count, cols)[0]
             sync(team)
-            for i in sub_group_range(team, 0, views.a.rows if task.conjugates else fill):
-                for j in lane_range(team, 0, count):
-                    if task.conjugates:
-                        new_columns[i, j] = conj(new_columns[i, j])
-                    else:
-                        stored[i, start - origin + j] = 0
+            for j in team_range(team, 0, count):
+                for i in span(0, fill):
+                    stored[i, start - origin + j] = 0
+                for i in span(0, views.a.rows if task.conjugates else 0):
+                    new_columns[i, j] = conj(new_columns[i, j])
             sync(team)
             is_last = start + tile >= n
             band = Band(a, b, n - origin, cols, below, reach, origin)
@@ -139,3 +138,19 @@ def band_storage_kernel(
         report_info(args, first, progress.info, nan_flag_a, nan_flag_b)
 
     return kernel_of(body, scalar, lanes, memory_space)
+
+
+@device
+def _widen(args: Params, member: int, workspace: Pointer, like: LaneNumber) -> None:
+    views = args.views
+    a, x = in_place(args, views.a, member, like), in_place(args, views.x, member, like)
+    top = args.task.above - index_at(args, views.pivots, member, 0)
+    for i in sub_group_range(args.team, 0, views.x.rows if member < args.call.members else 0):
+        for j in lane_range(args.team, 0, views.x.cols):
+            x[i, j] = a[i - top, j] if 0 <= i - top < views.a.rows else like
+
+
+@cache
+def widening_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[[Params], None]:
+    """x = a, amid diagonals of zeros. The task says how many x has above its main one, and `pivots` how many a has."""
+    return kernel_of(_widen, scalar, lanes, memory_space)

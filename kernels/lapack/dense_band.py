@@ -1,6 +1,7 @@
 """The kernel that solves with the band of a matrix that is stored whole. With no b, it inverts.
 
-If the task gives no band, it finds one from the zeros. With `summary` it checks the condition, as `solve.py` does.
+If the task gives no band, it finds one from the zeros. If a's view is wider than the task's band, all of it must be
+finite. With `summary` it checks the condition, as `solve.py` does.
 """
 
 from __future__ import annotations
@@ -62,6 +63,16 @@ def _found_band(args: Params, first: int, findings: Matrix, like: LaneNumber) ->
         before, after = larger(before, findings[slot, 0]), larger(after, findings[slot, 1])
     below, above = (before, after) if by_rows else (after, before)
     return group_highest(team, below), group_highest(team, above)
+
+
+@device
+def _whole_nan_flag(args: Params, first: int, like: LaneNumber) -> LaneNumber:
+    n, nan_flag = args.views.a.rows, like
+    for i in span(0, n):
+        for j in lane_range(args.team, 0, n):
+            x = _element(args, first, i, j, like)
+            nan_flag += x - x
+    return team_sum(args.team, abs1(nan_flag))
 
 
 @device
@@ -167,6 +178,8 @@ def dense_band_kernel(scalar: ScalarType, lanes: int, memory_space: str, vector_
         a = matrix(workspace + layout.start, layout.row_stride, pitch, like)
         band = Band(a, b, n, cols, below, below + above, 0)
         norm, nan_flag_a = _read_band(args, first, band)
+        if views.a.below > task.below:
+            nan_flag_a = _whole_nan_flag(args, first, like)
         await_reads(team)
         nan_flag_b, _ = scan_finite(team, b, n, cols)
         sync(team)

@@ -8,6 +8,7 @@ import scipy.linalg
 
 import batchgemm as bg
 from batchgemm import linalg
+from batchgemm.planning.lapack import bands
 from tests.libraries import Numpy
 from tests.linalg.checks import good
 from tests.linalg.matrices import adjoint, assert_small, norm, on, wide
@@ -16,8 +17,8 @@ from tests.reference import draw
 from tests.sampling import IS_LARGE, every, pairs
 
 # The order, and the diagonals below and above. They lie on both sides of a tile's end, of a window's and of the order.
-SHAPES = [(1, 0, 0), (1, 2, 1), (2, 1, 1), (3, 1, 1), (4, 7, 9), (9, 0, 0), (17, 0, 2), (17, 2, 0), (33, 1, 0)]
-SHAPES += [(64, 1, 1), (131, 1, 1), (81, 2, 3), (97, 5, 1), (90, 11, 12)]
+SHAPES = [(1, 0, 0), (1, 2, 1), (2, 1, 1), (3, 1, 1), (4, 7, 9), (40, 0, 0), (17, 0, 2), (17, 2, 0), (33, 1, 0)]
+SHAPES += [(64, 1, 1), (131, 1, 1), (81, 2, 3), (97, 5, 1), (90, 11, 12), (101, 25, 2), (77, 26, 26)]
 
 
 def sampled(xp, dtype, *wanted):
@@ -230,6 +231,14 @@ def test_a_gpus_teams_estimate_the_condition(host, as_a_gpu, kind):
     check_warnings(host, "complex64", kind, 13, [1])
 
 
+def test_each_member_may_have_its_own_band(xp):
+    below = np.array([2, 1, 0])
+    a = np.array([general_bands(9, each, 2 - each, "float64")[0] for each in below])
+    ab = np.array([stored(member, each, 2 - each) for member, each in zip(a, below, strict=True)])
+    b = np.array([sides_for(a, 2), 3 * sides_for(a, 2)])
+    assert_solves(a, good(xp, banded(below, 2 - below), ab, b), b, 3)
+
+
 def test_layouts_and_overwriting(xp):
     a = general_bands(70, 2, 1, "float64")
     ab, b = stored(a, 2, 1), sides_for(a, 3)
@@ -249,10 +258,11 @@ def test_lists_and_empty_systems(host):
 @pytest.mark.parametrize(
     ("diagonals", "ab", "error", "message"),
     [
-        ((1, 2), (3, 4), ValueError, r"with 3 diagonals, but l_and_u is \(1, 2\), which makes 4"),
-        ((-1, 3), (3, 4), ValueError, "neither may be negative"),
-        ((1.0, 1), (3, 4), TypeError, "l_and_u must be two integers"),
-        ((1, 1, 1), (3, 4), ValueError, "l_and_u must be two integers"),
+        ((1, 2), (3, 4), ValueError, r"with 3 diagonals, but l \+ u \+ 1 is 4"),
+        ((-1, 3), (3, 4), ValueError, "must not be negative"),
+        (([1, 2], 1), (3, 4), ValueError, "must have one sum"),
+        ((1.0, 1), (3, 4), TypeError, "l_and_u must hold integers"),
+        ((1, 1, 1), (3, 4), ValueError, "l_and_u must be a pair"),
         ((1, 1), (3, 5), ValueError, "with 4 rows, not 5"),
         ((0, 0), (4,), ValueError, "not a matrix"),
     ],
@@ -284,3 +294,12 @@ def test_in_a_fused_function(xp, kind):
 @pytest.mark.parametrize("kind", [*FUSED] * IS_LARGE)
 def test_in_a_gpus_fused_function(host, as_a_gpu, kind):
     check_fused(host, kind)
+
+
+@pytest.mark.parametrize("check", CHECKS * IS_LARGE)
+def test_a_gpus_lone_work_items(host, as_an_nvidia_gpu, monkeypatch, check):
+    """A real GPU has the local memory to give a narrow band no team."""
+    monkeypatch.setattr(bands, "_kernel", bands._kernel.__wrapped__)
+    monkeypatch.setattr(bands, "_RESIDENT_ITEMS", {False: 1})
+    for shape in (3, 1, 1), (17, 1, 1), (67, 1, 1):
+        check(host, "float32", *shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from batchgemm_kernels.abi.lapack_params import ALL, CHOLESKY, LU, Task
+from batchgemm_kernels.abi.lapack_params import ALL, CHOLESKY, LU, PANEL, Task
 
 from . import step
 from .chunk import Chunk
@@ -15,34 +15,38 @@ from .matrices import MatrixBatch
 _CPU_TILE = 64  # columns
 _GPU_TILE_SIZE = 128  # bytes of a diagonal, and at least `_MIN_GPU_TILE` columns
 _MIN_GPU_TILE = 16
-_RESIDENT_ITEMS = 192
-_WIDE_FROM = 24  # diagonals below, from which a CPU's vectors do better along a column than across members
+_WIDE_FROM = 24  # diagonals below, from which a band takes panels, and a CPU's vectors run along its columns
+_RESIDENT_ITEMS = {False: 192, True: 512}  # by whether the band is wide
+_CHECKED_WITHIN_TO = 12  # the order up to which a pass of its own would double the time
 _LONG_FROM = 2048  # elements of a member, from which idle lanes cost more than a call does
 _FEW_MEMBERS = {"cpu": 2, "gpu": 16}  # for each compute unit
 _MAX_SUB_GROUPS = 32  # of a team
 
+_WIDEN = LapackKernel("widening of bands", "band_storage:widening_kernel")
+
 
 @cache
-def _kernel(name: str, source: str, template_args: tuple[int, ...], spreads: bool) -> LapackKernel:
-    """One that `spreads` gives a member all of a CPU's vector, or the largest team that its workspace can employ."""
+def _kernel(name: str, source: str, template_args: tuple[int, ...], are_few: bool, is_wide: bool) -> LapackKernel:
+    """Each of few members gets all of a CPU's vector, or the largest team that its workspace can employ."""
     return LapackKernel(
         name,
         source,
         template_args,
         passes=4,
-        resident_items=ALL if spreads else _RESIDENT_ITEMS,
+        resident_items=ALL if are_few else _RESIDENT_ITEMS[is_wide],
         items_per_line=1,
-        takes_lanes=not spreads,
+        takes_lanes=not (are_few or is_wide),
     )
 
 
-def _band_kernel(chunk: Chunk, name: str, source: str, elements: int, below: int, *template_args: int) -> LapackKernel:
+def _band_kernel(
+    chunk: Chunk, name: str, source: str, elements: int, is_wide: bool, *template_args: int
+) -> LapackKernel:
     """It may follow the batch count, since a member's bits are the same in every geometry."""
     device = step.planned_device(chunk.device)
     are_few = chunk.members <= _FEW_MEMBERS.get(device.kind, 0) * device.compute_units and elements >= _LONG_FROM
-    if device.kind == "cpu":
-        return _kernel(name, source, (*template_args, device.vector_unit.vector_size), are_few or below >= _WIDE_FROM)
-    return _kernel(name, source, (*template_args, 0), are_few)
+    vector_size = device.vector_unit.vector_size if device.kind == "cpu" else 0
+    return _kernel(name, source, (*template_args, vector_size), are_few, is_wide)
 
 
 def solve_stored(
@@ -62,16 +66,18 @@ def solve_stored(
     tile = _CPU_TILE if is_cpu else max(_GPU_TILE_SIZE // x.dtype.itemsize, _MIN_GPU_TILE)
     slides = not is_cpu and n > 2 * tile + reach
     length = tile + reach if slides else n
+    eliminated = reach if is_definite else below
+    is_wide = eliminated >= _WIDE_FROM
+    multipliers = WorkspaceShape(reach if is_definite else 0, 1)
     workspace = WorkspaceSpec(
         a=WorkspaceShape(reach + 1 + (0 if is_definite else below), length + (reach if is_lower else 0)),
         b=WorkspaceShape(length, cols),
-        vectors=WorkspaceShape(reach if is_definite else 0, 1),
+        vectors=WorkspaceShape(eliminated + PANEL, PANEL) if is_wide else multipliers,
     )
     method, conjugates = CHOLESKY if is_definite else LU, is_lower and x.dtype.kind == "c"
-    eliminated = reach if is_definite else below
     chunk.kernel(
-        _band_kernel(chunk, "band", "band_storage:band_storage_kernel", n * (ab.rows + cols), eliminated, tile),
-        Task(method, below=below, above=above, conjugates=conjugates, info_a=-1, info_b=-2),
+        _band_kernel(chunk, "band", "band_storage:band_storage_kernel", n * (ab.rows + cols), is_wide, tile),
+        Task(method, below=below, above=above, conjugates=conjugates, is_panel=is_wide, info_a=-1, info_b=-2),
         workspace,
         reports=True,
         a=ab,
@@ -82,6 +88,14 @@ def solve_stored(
     )
 
 
+def in_common_band(chunk: Chunk, ab: MatrixBatch, own_above: MatrixBatch, *, below: int, above: int) -> MatrixBatch:
+    """The storage of members that each have their own number of diagonals above, in a band that holds them all."""
+    common = chunk.temporary("common band", below + above + 1, ab.cols, ab.dtype)
+    if ab.cols:
+        chunk.kernel(_WIDEN, Task(above=above), a=ab, pivots=own_above, x=common)
+    return common
+
+
 def solve_dense(
     chunk: Chunk, task: Task, a: MatrixBatch, b: MatrixBatch | None, x: MatrixBatch, *, rcond: MatrixBatch | None
 ) -> None:
@@ -89,13 +103,16 @@ def solve_dense(
     n, finds_band = a.rows, task.below == ALL
     if x.is_empty:
         return
-    if chunk.checks_finite and not finds_band and n > task.below + 1:
+    checks_apart = chunk.checks_finite and not finds_band and n > _CHECKED_WITHIN_TO
+    if checks_apart:
         chunk.check(a.transposed_if(abs(a.row_stride) < abs(a.col_stride)), task.info_a)
+    if checks_apart or not chunk.checks_finite:
+        a = a._replace(below=task.below, above=task.above)
     workspace = WorkspaceSpec(
         a=WorkspaceShape(min(2 * task.below + task.above + 1, n), n),
         b=WorkspaceShape(n, x.cols),
         vectors=WorkspaceShape(n, 2 if rcond else 1),
         reals=WorkspaceShape(min(n, _MAX_SUB_GROUPS), 2 if finds_band else 0),
     )
-    kernel = _band_kernel(chunk, "band of a dense matrix", "dense_band:dense_band_kernel", n * n, 0)
+    kernel = _band_kernel(chunk, "band of a dense matrix", "dense_band:dense_band_kernel", n * n, is_wide=False)
     chunk.kernel(kernel, task, workspace, reports=True, a=a, b=b, x=x, summary=rcond)
