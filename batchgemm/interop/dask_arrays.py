@@ -123,7 +123,8 @@ def lazy_call(call: Call, device: str | None) -> object:
         result_labels = _labels("result", axes)
         extents = zip(result_labels, result.shape(binding.batch), strict=True)
         core = {label: extent for label, extent in extents if label not in batch}
-        meta = meta_from_array(like, len(axes), result.dtype)
+        # Casting a complex array to a real type would warn.
+        meta = meta_from_array(like.real if like.dtype.kind == "c" else like, len(axes), result.dtype)
         # Along a batch axis that a result does not span, every chunk has the same values.
         spans = dict(zip(batch[::-1], (result.spans or ())[::-1], strict=False))
         lacking = [label for label in batch if result.spans is not None and not spans.get(label)]

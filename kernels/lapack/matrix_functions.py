@@ -85,7 +85,9 @@ def _function_kernel(
         given_flag, largest = scan_finite(team, t, n, n)
         is_singular, has_negative, has_pairs = _spectrum(team, t, n)
         stays_real = has_pairs & ~has_negative if is_real else ~everywhere(like)
-        function(args, workspace, t, Traits(largest * epsilon(like) * n, stays_real, rotations), is_singular)
+        function(
+            args, workspace, t, Traits(largest * epsilon(like) * n, is_hermitian, stays_real, rotations), is_singular
+        )
         sync(team)
         if is_real:
             join_pairs(team, t, n, rotations)

@@ -84,7 +84,8 @@ def _approximate(
         is_far = (distance > _RADIUS) & (distance < math.inf)
         if not group_any(team, is_far):
             break
-        take_root(team, t, n, Traits(zero, traits.stays_real & (roots == 0), traits.rotations), is_far)
+        current = Traits(zero, traits.is_diagonal, traits.stays_real & (roots == 0), traits.rotations)
+        take_root(team, t, n, current, is_far)
         roots += where(is_far, 1, zero)
     copy_triangle(team, t, t, n, where(distance > _RADIUS, math.nan, zero + 1), -1)
     copy_triangle(team, y, t, n, zero + 1, 0)

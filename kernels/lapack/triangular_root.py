@@ -16,7 +16,7 @@ from ..lang.types import LaneNumber, Mask, Matrix
 from .basics import magnitude, modulus
 from .conjugate_pairs import make_block_real, starts_pair
 from .schur_blocks import quotient
-from .team import sync, team_range
+from .team import group_any, sync, team_range
 from .triangles import row_times_column
 
 
@@ -24,6 +24,7 @@ class Traits(NamedTuple):
     """What a root needs to know of its triangle."""
 
     negligible: LaneNumber  # the size of its rounding errors
+    is_diagonal: Mask
     stays_real: Mask  # whether it has conjugate pairs, and a real root
     rotations: Matrix  # of those pairs
 
@@ -31,8 +32,10 @@ class Traits(NamedTuple):
 @device
 def _principal_root(x: LaneNumber) -> LaneNumber:
     """A negative number's is above the axis, whichever sign its imaginary zero has."""
-    large = sqrt(modulus(x) * 0.5 + abs1(real(x)) * 0.5)
-    small = where(large == 0, 0, abs1(imag(x)) * 0.5 / large)
+    is_small, one = magnitude(x) < 1, number(1, real(x))
+    scaled = x * where(is_small, 2.0**64, one / 4)  # so that no subnormal number vanishes, and no large one overflows
+    large = sqrt(modulus(scaled) * 0.5 + abs1(real(scaled)) * 0.5) * where(is_small, 2.0**-32, one * 2)
+    small = where(large == 0, 0, abs1(imag(x)) / (large * 2))
     height = where(real(x) < 0, large, small)
     return complex_of(where(real(x) < 0, small, large), where(imag(x) < 0, -height, height))
 
@@ -48,7 +51,7 @@ def _solve_element(u: Matrix, i: int, j: int, negligible: LaneNumber, applies: M
 @device
 def _solve_block(u: Matrix, i: int, j: int, traits: Traits, applies: Mask) -> None:
     """For the members that have a block whose upper right corner is (i, j). No other element is written."""
-    negligible, stays_real, rotations = traits
+    negligible, _, stays_real, rotations = traits
     is_inside = starts_pair(rotations, j) | starts_pair(rotations, i - 1) if i else starts_pair(rotations, j)
     is_corner = applies & ~(stays_real & is_inside)
     is_real, is_apart = is_corner & stays_real, number(j - i, negligible) > 1
@@ -70,7 +73,7 @@ def take_root(team: Params, u: Matrix, n: int, traits: Traits, applies: Mask) ->
     for i in team_range(team, 0, n):
         u[i, i] = where(applies, _principal_root(u[i, i]), u[i, i])
     has_blocks = in_any_lane(applies & traits.stays_real)
-    for distance in span(1, n):
+    for distance in span(1, n if group_any(team, applies & ~traits.is_diagonal) else 1):
         sync(team)
         for i in team_range(team, 0, n - distance):
             if has_blocks:

@@ -25,7 +25,7 @@ from tests.kernels.compiler.test_intel import assert_fits
 from tests.libraries import Numpy
 from tests.linalg import schur_methods as checks
 from tests.linalg.checks import good
-from tests.linalg.matrices import adjoint, assert_small, norm, on
+from tests.linalg.matrices import adjoint, assert_small, norm, on, wide
 from tests.linalg.schur_methods import NO_RESULT, SINGULAR, hard_members, members, with_real_functions
 from tests.sampling import IS_LARGE, every, pairs
 
@@ -113,6 +113,15 @@ def test_negative_eigenvalues_take_the_upper_side_of_the_cut(xp, dtype):
     a[1, 1] = -4  # In a complex type, the zeros of the diagonal now have both signs.
     for function, value in zip(FUNCTIONS, (2j, np.log(4) + np.pi * 1j, (-4) ** (1 / 3)), strict=True):
         np.testing.assert_allclose(np.diag(on(xp, function, a)), value, 4 * np.finfo(dtype).eps)
+
+
+def test_eigenvalues_at_the_ends_of_the_range(xp, dtype):
+    info = np.finfo(dtype)
+    values = np.array([info.smallest_subnormal, 3 * info.smallest_subnormal, info.tiny, info.max], dtype)
+    for function, scalar in zip(FUNCTIONS, (np.sqrt, np.log, lambda x: x ** (1 / np.longdouble(3))), strict=True):
+        x = good(xp, function, values[:, None, None] * np.eye(2, dtype=dtype))
+        bound = 4 + info.maxexp * (function is cube_root) / 4  # The exponent itself is rounded.
+        np.testing.assert_allclose(x, scalar(wide(values))[:, None, None] * np.eye(2), bound * info.eps)
 
 
 def test_singular_covariances_have_accurate_roots(xp, dtype):
@@ -241,7 +250,7 @@ def test_like_scipy_with_any_layout_and_batch(routine, count):
     arrays = [np.rint(3 * with_real_functions(3, 4, "d")) + index for index in range(count)]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # SciPy doubts its own logarithms.
-        expected = np.array([scipys(*(each[k] for each in arrays)) for k in range(3)])
+        expected = np.array([scipys(*(each[k] for each in arrays)) for k in range(3)]).real
     for change in np.ndarray.tolist, np.asfortranarray, lambda x: x.astype("int32"), lambda x: x[::-1].copy()[::-1]:
         assert_close(routine(*map(change, arrays)), expected, 1000)
     assert_close(routine(arrays[0][:, None], *arrays[1:])[range(3), range(3) if count > 1 else 0], expected, 1000)
