@@ -18,8 +18,6 @@ from ..planning.lapack.matrices import MatrixBatch
 from ..planning.lapack.schur_methods import solve_equation
 from ._faults import on_schur_form
 
-__all__ = ["solve_continuous_lyapunov", "solve_discrete_lyapunov", "solve_lyapunov", "solve_sylvester"]
-
 _METHODS = {name: name for name in (None, "direct", "bilinear")}
 _BILINEAR_FROM = 10  # the order from which SciPy chooses it
 _SINGULAR = {

@@ -23,8 +23,6 @@ from ..planning.lapack.schur_methods import function_of
 from ..planning.lapack.whole_powers import whole_power
 from ._faults import on_schur_form, singular
 
-__all__ = ["fractional_matrix_power", "logm", "sqrtm"]
-
 _NO_RESULT = {
     ROOT: "without a principal square root that is finite",
     LOGARITHM: "without a logarithm that is finite",
