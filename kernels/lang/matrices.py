@@ -11,8 +11,9 @@ from numba.core.typing import Signature
 from numba.extending import lower_builtin, type_callable
 
 from ..abi.conventions import LOCAL
+from ..abi.scalars import CACHE_LINE
 from .algebra import assembled, parts
-from .emit import Builder, Intrinsic, Value, intrinsic, join, lanes
+from .emit import Builder, Intrinsic, Value, intrinsic, join, lanes, shuffle
 from .memory import emit_load, emit_store, register_array
 from .types import I32, I64, LaneNumber, Matrix, Pointer, Registers
 
@@ -57,11 +58,12 @@ def _read(context: BaseContext, builder: Builder, signature: Signature, values: 
     kind = signature.args[0]
     address = _element_address(context, builder, signature, values)
     number = kind.number
-    if number.lanes == 1:  # both parts in one access
+    if number.lanes == 1 or kind.lanes_hold == "copies":  # both parts in one access
         element = emit_load(builder, Pointer(number.scalar, kind.space, aligned=True), address, 1)
-        return assembled(builder, number, lanes(builder, element))
-    reals = Pointer(number.scalar.real, kind.space, aligned=True)
-    loaded = [emit_load(builder, reals, at, number.lanes) for at in _part_addresses(builder, number, address)]
+        return assembled(builder, number, [join(builder, [part] * number.lanes) for part in lanes(builder, element)])
+    loaded = [emit_load(builder, _reals(kind), at, number.lanes) for at in _part_addresses(builder, number, address)]
+    if kind.lanes_hold == "rows" and number.scalar.is_complex:
+        loaded = [shuffle(builder, loaded[0], loaded[1], range(part, 2 * number.lanes, 2)) for part in range(2)]
     return assembled(builder, number, loaded)
 
 
@@ -74,12 +76,19 @@ def _write(context: BaseContext, builder: Builder, signature: Signature, values:
     if len(given) > number.scalar.parts:
         raise TypeError(f"storing {signature.args[2]} in {kind} would drop the imaginary part")
     given = [*given, number.part.llvm(None)][: number.scalar.parts]
+    if kind.lanes_hold == "rows" and number.scalar.is_complex:
+        order = [lane + part * number.lanes for lane in range(number.lanes) for part in range(2)]
+        given = [shuffle(builder, given[0], given[1], half) for half in (order[: number.lanes], order[number.lanes :])]
     if number.lanes == 1:
         emit_store(builder, Pointer(number.scalar, kind.space, aligned=True), address, 1, join(builder, given))
     else:
         for part_address, part in zip(_part_addresses(builder, number, address), given, strict=True):
-            emit_store(builder, Pointer(number.scalar.real, kind.space, aligned=True), part_address, number.lanes, part)
+            emit_store(builder, _reals(kind), part_address, number.lanes, part)
     return context.get_dummy_value()
+
+
+def _reals(kind: Matrix) -> Pointer:
+    return Pointer(kind.number.scalar.real, kind.space, aligned=kind.lanes_hold == "members")
 
 
 def _part_addresses(builder: Builder, number: LaneNumber, address: Value) -> list[Value]:
@@ -121,6 +130,44 @@ def upside_down(a: Matrix, rows: types.Integer) -> Intrinsic:
         return _view(builder, a, last_row, builder.neg(row_stride), col_stride)
 
     return a, emit
+
+
+def _with_lanes(a: Matrix, lanes_hold: str) -> Matrix:
+    """A view whose lanes are in use, or that lies in a GPU's local memory, stays as it is."""
+    if a.number.lanes > 1 or a.space == LOCAL:
+        return a
+    return Matrix(LaneNumber(a.number.scalar, CACHE_LINE // a.number.scalar.real.size), a.space, lanes_hold)
+
+
+@intrinsic
+def in_strips(a: Matrix) -> Intrinsic:
+    """For contiguous columns: a view whose row i is the i-th strip of `a`, with one of its rows in each lane."""
+    kind = _with_lanes(a, "rows")
+
+    def emit(builder: Builder, view: Value) -> Value:
+        address, row_stride, col_stride = _fields(builder, view)
+        rows = I64(kind.number.lanes // a.number.lanes)
+        return _view(builder, kind, address, builder.mul(row_stride, rows), col_stride)
+
+    return kind, emit
+
+
+@intrinsic
+def beside_strips(a: Matrix) -> Intrinsic:
+    """A view for reading, which has each element in all the lanes of a strip."""
+    return _with_lanes(a, "copies"), lambda builder, view: view
+
+
+@intrinsic
+def for_strips(x: LaneNumber, strips: Matrix) -> Intrinsic:
+    """A member's number in all the lanes of a strip."""
+    kind = LaneNumber(x.scalar, strips.number.lanes)
+
+    def emit(builder: Builder, value: Value, _: Value) -> Value:
+        copies = kind.lanes // x.lanes
+        return assembled(builder, kind, [join(builder, [part] * copies) for part in parts(builder, x, value, x)])
+
+    return kind, emit
 
 
 @intrinsic

@@ -153,11 +153,14 @@ class Mask(types.Type):
 
 
 class Matrix(types.Type):
-    """A view of numbers in memory: an address, and the bytes from row to row and from column to column."""
+    """A view of numbers in memory: an address, and the bytes from row to row and from column to column.
 
-    def __init__(self, number: LaneNumber, space: int = GLOBAL) -> None:
-        self.number, self.space = number, space
-        super().__init__(f"{number}_matrix{space}")
+    Its lanes hold "members". In a view of one member they may hold the "rows" of a strip, or "copies" of an element.
+    """
+
+    def __init__(self, number: LaneNumber, space: int = GLOBAL, lanes_hold: str = "members") -> None:
+        self.number, self.space, self.lanes_hold = number, space, lanes_hold
+        super().__init__(f"{number}_matrix{space}_of_{lanes_hold}")
 
     @property
     def llvm(self) -> ir.Type:

@@ -25,9 +25,10 @@ from ..lang.algebra import (
     sqrt,
     where,
 )
-from ..lang.matrices import submatrix, transposed, zeros_like
+from ..lang.matrices import for_strips, in_strips, submatrix, transposed, zeros_like
 from ..lang.types import LaneNumber, Mask, Matrix
 from .basics import magnitude, reciprocal, scan_finite
+from .householder import whole_strips
 from .schur_blocks import Block, block_at, chosen_block, roots_of
 from .team import group_highest, highest, is_leader, lane_range, larger, lowest, smaller, sync, team_max, team_range
 
@@ -108,15 +109,16 @@ def _corner(h: Matrix, n: int, row: LaneNumber, is_active: Mask, is_top: bool) -
 @device
 def _first_column(h: Matrix, n: int, low: LaneNumber, high: LaneNumber, stalls: LaneNumber) -> Column:
     """The direction of the first column of the product of the two shifted matrices."""
-    top, top_link = _corner(h, n, low, high > 0, True)
     bottom, bottom_link = _corner(h, n, high - 1, high > 0, False)
     first, second, spread, _ = roots_of(bottom)
     first = where(stalls < _ONE_SHIFT_FROM, first, second) if is_complex(first) else second
+    last, bottom_size = bottom.d, abs1(bottom.c) + abs1(bottom_link)
+    top, top_link = _corner(h, n, low, high > 0, True)
     # LAPACK's exceptional shifts, from the bottom and the top in turn, break the symmetry of a cyclic matrix.
     for turn in span(1, highest(stalls) // _EXCEPTIONAL_EVERY + 1):
         is_due = stalls == turn * _EXCEPTIONAL_EVERY
-        size = abs1(bottom.c) + abs1(bottom_link) if turn & 1 else abs1(top.c) + abs1(top_link)
-        centre = (bottom.d if turn & 1 else top.a) + 0.75 * size
+        size = bottom_size if turn & 1 else abs1(top.c) + abs1(top_link)
+        centre = (last if turn & 1 else top.a) + 0.75 * size
         first, second = where(is_due, centre, first), where(is_due, centre, second)
         spread = where(is_due, 0.6614378 * size, spread)
     unit = inverse_power(floor_pow2(abs1(top.a - second) + spread + abs1(top.c)))
@@ -155,6 +157,16 @@ def _reflect(team: Params, lines: Matrix, last: int, start: int, stop: int, refl
 
 
 @device
+def _reflect_columns(team: Params, columns: Matrix, last: int, rows: int, reflector: Reflector) -> None:
+    tau, second, third = reflector
+    strips, (count, covered) = in_strips(columns), whole_strips(team, columns, rows)
+    if count:
+        copies = Reflector(for_strips(tau, strips), for_strips(second, strips), for_strips(third, strips))
+        _reflect(team, strips, last, 0, count, copies)
+    _reflect(team, columns, last, covered, rows, reflector)
+
+
+@device
 def _sweep(
     team: Params, stack: Matrix, z_rows: int, n: int, low: LaneNumber, high: LaneNumber, first: Column, is_whole: bool
 ) -> None:
@@ -175,7 +187,8 @@ def _sweep(
         adjoint = Reflector(conj(reflector.tau), conj(reflector.second), conj(reflector.third))
         _reflect(team, submatrix(transposed(h), 0, k), last, k, cols, adjoint)
         sync(team)
-        _reflect(team, submatrix(stack, 0, k), last, first_row, z_rows + minimum(k + 3, stop) + 1, reflector)
+        rows = z_rows + minimum(k + 3, stop) + 1 - first_row
+        _reflect_columns(team, submatrix(stack, first_row, k), last, rows, reflector)
         if k > start and is_leader(team):
             bulge[0], bulge[1], bulge[last] = where(is_first, link, beta), 0, 0
         sync(team)

@@ -3,9 +3,21 @@
 from __future__ import annotations
 
 from ..abi.lapack_params import MAX_TOGETHER, SUM_BLOCK
-from ..lang import Params, Registers, device, minimum, span, unrolled
-from ..lang.algebra import abs2, conj, floor_pow2, imag, inverse_power, minus_product, plus_product, real, sqrt, where
-from ..lang.matrices import numbers, submatrix, zeros_like
+from ..lang import Params, Registers, device, div_mod, minimum, span, unrolled
+from ..lang.algebra import (
+    abs2,
+    conj,
+    floor_pow2,
+    imag,
+    inverse_power,
+    lane_count,
+    minus_product,
+    plus_product,
+    real,
+    sqrt,
+    where,
+)
+from ..lang.matrices import beside_strips, for_strips, in_strips, numbers, submatrix, transposed, zeros_like
 from ..lang.types import LaneNumber, Matrix
 from .basics import conj_if, magnitude, reciprocal, set_identity
 from .sums import compensated_add, sum_of_squares
@@ -108,6 +120,23 @@ def reflect(
             for t in unrolled(team.together):
                 c[i, line_index(team, j, t, cols)] = minus_product(old[t], x, sums[t])
     sync(team)
+
+
+@device
+def whole_strips(team: Params, c: Matrix, rows: int) -> tuple[int, int]:
+    """How many strips a CPU takes of a member that has its vectors to itself, and the rows that they cover."""
+    length = lane_count(zeros_like(in_strips(c))) // lane_count(zeros_like(c))
+    count = div_mod(rows, length)[0] if length > 1 and team.size == 1 else 0
+    return count, count * length
+
+
+@device
+def reflect_from_right(team: Params, v: Matrix, tau: LaneNumber, c: Matrix, length: int, rows: int) -> None:
+    """c = c H, for a c whose columns are contiguous."""
+    strips, (count, covered) = in_strips(c), whole_strips(team, c, rows)
+    if count:
+        reflect(team, beside_strips(v), for_strips(tau, strips), transposed(strips), length, count, conjugates=True)
+    reflect(team, v, tau, transposed(submatrix(c, covered, 0)), length, rows - covered, conjugates=True)
 
 
 @device

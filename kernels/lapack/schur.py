@@ -9,13 +9,13 @@ from functools import cache
 from ..abi.scalars import ScalarType
 from ..lang import Params, Pointer, device, span
 from ..lang.algebra import abs1, conj, largest_exponent, plus_product, real, where
-from ..lang.matrices import submatrix, transposed, zeros_like
+from ..lang.matrices import submatrix, zeros_like
 from ..lang.types import LaneNumber, Matrix
 from .balancing import equilibrate, isolate
 from .basics import normalise, set_identity
 from .frame import kernel_of, put_number, report_info, workspace_view
 from .francis import iterate
-from .householder import make_reflector, reflect
+from .householder import make_reflector, reflect, reflect_from_right
 from .moves import movers
 from .narrowing import report_complex
 from .schur_blocks import eigenvalue_at, link_above, standardise
@@ -29,7 +29,7 @@ def reduce_to_hessenberg(team: Params, stack: Matrix, z_rows: int, n: int) -> No
     for k in span(0, n - 1 if n > 2 else 0):
         v, length = submatrix(h, k + 1, k), n - k - 1
         tau = make_reflector(team, v, length)
-        reflect(team, v, tau, transposed(submatrix(stack, 0, k + 1)), length, z_rows + n, conjugates=True)
+        reflect_from_right(team, v, tau, submatrix(stack, 0, k + 1), length, z_rows + n)
         reflect(team, v, conj(tau), submatrix(h, k + 1, k + 1), length, length)
         for i in team_range(team, 1, length):
             v[i] = 0
