@@ -168,7 +168,7 @@ def _reflect_columns(team: Params, columns: Matrix, last: int, rows: int, reflec
 
 @device
 def _sweep(
-    team: Params, stack: Matrix, z_rows: int, n: int, low: LaneNumber, high: LaneNumber, first: Column, is_whole: bool
+    team: Params, stack: Matrix, z_rows: int, n: int, low: LaneNumber, high: LaneNumber, first: Matrix, is_whole: bool
 ) -> None:
     h = submatrix(stack, z_rows, 0)
     start, stop = n - group_highest(team, where(high > 0, n - low, 0)), group_highest(team, high)
@@ -177,9 +177,9 @@ def _sweep(
         bulge, last = submatrix(h, k, maximum(k - 1, 0)), minimum(2, n - 1 - k)
         link, is_first = bulge[0], low == k
         column = Column(
-            where(is_first, first.x, link),
-            where(is_first, first.y, bulge[1]),
-            where(is_first, first.z, where(high > k + 1, bulge[last], 0)),
+            where(is_first, first[0], link),
+            where(is_first, first[1], bulge[1]),
+            where(is_first, first[2], where(high > k + 1, bulge[last], 0)),
         )
         reflector, beta = _reflector(column, (low <= k) & (high > k))
         if k == 0:  # The column that was read in place of a bulge is about to change.
@@ -187,16 +187,19 @@ def _sweep(
         adjoint = Reflector(conj(reflector.tau), conj(reflector.second), conj(reflector.third))
         _reflect(team, submatrix(transposed(h), 0, k), last, k, cols, adjoint)
         sync(team)
-        rows = z_rows + minimum(k + 3, stop) + 1 - first_row
-        _reflect_columns(team, submatrix(stack, first_row, k), last, rows, reflector)
         if k > start and is_leader(team):
             bulge[0], bulge[1], bulge[last] = where(is_first, link, beta), 0, 0
+        rows = z_rows + minimum(k + 3, stop) + 1 - first_row
+        _reflect_columns(team, submatrix(stack, first_row, k), last, rows, reflector)
         sync(team)
 
 
 @device
-def iterate(team: Params, stack: Matrix, z_rows: int, n: int, links: Matrix, is_whole: bool) -> LaneNumber:
-    """It returns 1 for a member that has not converged. Unless `is_whole`, only the diagonal blocks are valid."""
+def iterate(team: Params, stack: Matrix, z_rows: int, n: int, links: Matrix, first: Matrix, is_whole: bool) -> LaneNumber:
+    """It returns 1 for a member that has not converged. Unless `is_whole`, only the diagonal blocks are valid.
+
+    `links` is a real column to work in, and `first` has room for a sweep's first column.
+    """
     h = submatrix(stack, z_rows, 0)
     largest = scan_finite(team, h, n, n)[1]
     eps, stalls = epsilon(largest), zeros_like(largest)
@@ -209,7 +212,8 @@ def iterate(team: Params, stack: Matrix, z_rows: int, n: int, links: Matrix, is_
         sync(team)
         if not group_highest(team, high):
             break
-        first = _first_column(h, n, low, high, stalls)
+        if is_leader(team):
+            first[0], first[1], first[2] = _first_column(h, n, low, high, stalls)
         sync(team)
         _sweep(team, stack, z_rows, n, low, high, first, is_whole)
     return where(high > 0, 1, zeros_like(high))

@@ -102,6 +102,7 @@ def schur_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[
         team, views, n, z_rows = args.team, args.views, args.views.a.rows, args.views.z.rows
         stack = workspace_view(workspace, args.workspace_views.a, like)
         reals = workspace_view(workspace, args.workspace_views.reals, real(like))
+        column = workspace_view(workspace, args.workspace_views.vectors, like)
         h, is_whole = submatrix(stack, z_rows, 0), views.x.rows > 0
         read(args, first, views.a, h)
         set_identity(team, stack, z_rows, n)
@@ -113,7 +114,7 @@ def schur_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[
             _put_scales(args, first, stack, reals, n)
         sync(team)
         reduce_to_hessenberg(team, stack, z_rows, n)
-        info = iterate(team, stack, z_rows, n, reals, is_whole)
+        info = iterate(team, stack, z_rows, n, reals, column, is_whole)
         standardise(team, stack, z_rows, n, 0, n, is_whole)
         _put_values(args, first, h, n, power, info)
         if is_whole:
