@@ -42,7 +42,7 @@ def _fault(code: int) -> Fault:
 def _schur(
     given: Arguments, is_complex: bool, region: int | None, overwrite_a: bool, check_finite: bool, return_info: bool
 ) -> Signature:
-    dtype, n = given.working_type(at_least="F" if is_complex else ""), given.square("a")
+    dtype, n = given.working_type(at_least="F" if is_complex else "", widens_integers=True), given.square("a")
     results = [Result("T", (n, n), dtype, replaces="a", overwrites=overwrite_a), Result("Z", (n, n), dtype)]
     if region is not None:
         results.append(Result("sdim", (), np.dtype("int64")))

@@ -18,6 +18,7 @@ from ..lang.algebra import (
     floor_pow2,
     inverse_power,
     is_complex,
+    lane_count,
     minus_product,
     plus_product,
     real,
@@ -98,9 +99,9 @@ def _active_block(
 @device
 def _corner(h: Matrix, n: int, row: LaneNumber, is_active: Mask, is_top: bool) -> tuple[Block, LaneNumber]:
     """The 2 x 2 block at each member's `row`, and the next link towards the middle of the active block."""
-    link = zeros_like(h)
-    block = Block(link, link, link, link)
-    for k in span(lowest(where(is_active, row, n)), highest(where(is_active, row, -1)) + 1):
+    first = lowest(where(is_active, row, n - 3 if is_top else n - 2))
+    block, link = block_at(h, first), h[first + 2, first + 1] if is_top else h[first, first - 1]
+    for k in span(first + 1, highest(where(is_active, row, 0)) + 1 if lane_count(row) > 1 else 0):
         block = chosen_block(row == k, block_at(h, k), block)
         link = where(row == k, h[k + 2, k + 1] if is_top else h[k, k - 1], link)
     return block, link
@@ -195,7 +196,9 @@ def _sweep(
 
 
 @device
-def iterate(team: Params, stack: Matrix, z_rows: int, n: int, links: Matrix, first: Matrix, is_whole: bool) -> LaneNumber:
+def iterate(
+    team: Params, stack: Matrix, z_rows: int, n: int, links: Matrix, first: Matrix, is_whole: bool
+) -> LaneNumber:
     """It returns 1 for a member that has not converged. Unless `is_whole`, only the diagonal blocks are valid.
 
     `links` is a real column to work in, and `first` has room for a sweep's first column.

@@ -162,8 +162,13 @@ def _settle(t: Matrix, window: Matrix, wanted: Matrix, length: int, swap: Swap) 
 
 
 @device
-def _exchange(team: Params, stack: Matrix, scratch: Matrix, wanted: Matrix, k: int, n: int, swap: Swap) -> Mask:
-    """Swap the blocks from row k on. The leader learns whether that has changed the form by too much."""
+def _exchange(
+    team: Params, stack: Matrix, scratch: Matrix, wanted: Matrix, k: int, n: int, swap: Swap, factor: LaneNumber
+) -> Mask:
+    """Swap the blocks from row k on. The leader learns whether that has changed the form by too much.
+
+    The form will be written times `factor`.
+    """
     t, size = submatrix(stack, n + k, k), _largest_block(stack)
     length = minimum(2 * size, n - k)
     power = dropped = zeros_like(wanted)
@@ -180,7 +185,7 @@ def _exchange(team: Params, stack: Matrix, scratch: Matrix, wanted: Matrix, k: i
         dropped = _settle(t, scratch, submatrix(wanted, k, 0), length, swap)
     sync(team)
     if size > 1:
-        standardise(team, stack, n, n, k, k + length, True)
+        standardise(team, stack, n, n, k, k + length, factor, True)
     return dropped > _TOLERANCE * epsilon(power) * power
 
 
@@ -209,7 +214,8 @@ def reordering_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Call
                 swap = _swap_at(t, wanted, k, n)
                 if group_any(team, swap.upper > 0):
                     has_swapped = True
-                    info = first_failure(info, _exchange(team, stack, scratch, wanted, k, n, swap), INSEPARABLE)
+                    fails = _exchange(team, stack, scratch, wanted, k, n, swap, power)
+                    info = first_failure(info, fails, INSEPARABLE)
             if not has_swapped:
                 break
         for k in span(0, n):

@@ -115,10 +115,10 @@ def schur_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[
         sync(team)
         reduce_to_hessenberg(team, stack, z_rows, n)
         info = iterate(team, stack, z_rows, n, reals, column, is_whole)
-        standardise(team, stack, z_rows, n, 0, n, is_whole)
+        factor = zeros_like(power) + 1 if args.task.balances else power
+        standardise(team, stack, z_rows, n, 0, n, factor, is_whole)
         _put_values(args, first, h, n, power, info)
         if is_whole:
-            factor = zeros_like(power) + 1 if args.task.balances else power
             finish(team, stack, z_rows, n, where(info == 0, factor + nan_flag, math.nan))
             write(args, first, views.x, h)
             write(args, first, views.z, stack)

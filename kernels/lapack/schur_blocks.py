@@ -113,8 +113,11 @@ def _with_equal_diagonal(block: Block) -> tuple[Block, LaneNumber, LaneNumber]:
 
 
 @device
-def standard_form(block: Block) -> tuple[Block, LaneNumber, LaneNumber]:
-    """As LAPACK's lanv2: G^H block G, and the cosine and sine in G = [[cosine, -conj(sine)], [sine, conj(cosine)]]."""
+def standard_form(block: Block, factor: LaneNumber) -> tuple[Block, LaneNumber, LaneNumber]:
+    """As LAPACK's lanv2: G^H block G, and the cosine and sine in G = [[cosine, -conj(sine)], [sine, conj(cosine)]].
+
+    It stays standard when it is multiplied by `factor`, in which b may underflow.
+    """
     zero = zeros_like(block.a)
     cosine, sine = zero + 1, zero
     if not is_complex(zero):
@@ -122,7 +125,8 @@ def standard_form(block: Block) -> tuple[Block, LaneNumber, LaneNumber]:
         turned, cosine, sine = _with_equal_diagonal(block)
         block, cosine, sine = chosen_block(turns, turned, block), where(turns, cosine, 1), where(turns, sine, 0)
     a, b, c, d = block
-    roots = roots_of(block)  # Rounding may have made them real.
+    b = where((abs1(b * factor) == 0) & (abs1(c) > 0), 0, b)
+    roots = roots_of(Block(a, b, c, d))  # Rounding may have made them real.
     splits = (roots.spread == 0) & (abs1(c) > 0)
     x, y = _direction(roots.gap, c)
     corner = b * conj(x * x) - c * conj(y * y) - (a - d) * conj(x * y)
@@ -142,13 +146,15 @@ def _rotate(team: Params, lines: Matrix, start: int, stop: int, cosine: LaneNumb
 
 
 @device
-def standardise(team: Params, stack: Matrix, z_rows: int, n: int, start: int, stop: int, is_whole: bool) -> None:
+def standardise(
+    team: Params, stack: Matrix, z_rows: int, n: int, start: int, stop: int, factor: LaneNumber, is_whole: bool
+) -> None:
     """Bring the blocks in these rows to their standard form. Unless `is_whole`, the rest does not follow."""
     h = submatrix(stack, z_rows, 0)
     for k in span(start, stop - 1):
         if not group_any(team, abs1(h[k + 1, k]) > 0):
             continue
-        block, cosine, sine = standard_form(block_at(h, k))
+        block, cosine, sine = standard_form(block_at(h, k), factor)
         sync(team)
         if is_whole:
             _rotate(team, submatrix(stack, 0, k), 0, z_rows + k, cosine, sine)

@@ -5,6 +5,12 @@ import pytest
 
 import batchgemm as bg
 from batchgemm import linalg
+from batchgemm.core.layout import dense_layout
+from batchgemm.planning.lapack import nonsymmetric as planner
+from batchgemm.runtime import context_named
+from batchgemm.tools.precompile import specs_of
+from tests.fusion.checks import assert_fuses
+from tests.internals import forget_plans
 from tests.linalg import nonsymmetric as checks
 from tests.linalg.checks import good
 from tests.linalg.matrices import assert_small, norm, on, wide
@@ -13,15 +19,23 @@ from tests.reference import draw
 from tests.sampling import IS_LARGE, every
 
 SIDES = 1, 2, 3, 4, 5, 8, 17
-USUAL_TYPES = "float64", "complex64"
+
+
+def sample(request, dtype, *usual):
+    """Each kernel takes seconds to compile. So a CPU takes a sample of the types, and a GPU all."""
+    if not (IS_LARGE or dtype in usual or request.node.callspec.params["xp"] in ("gpu", "cuda")):
+        pytest.skip("set BATCHGEMM_TEST_LARGE=1 for this type")
+    return dtype
 
 
 @pytest.fixture
-def dtype(dtype, xp, request):
-    """A CPU takes a sample of the types, and a GPU all."""
-    if not IS_LARGE and dtype not in USUAL_TYPES and request.node.callspec.params["xp"] in ("host", "cpu"):
-        pytest.skip("set BATCHGEMM_TEST_LARGE=1 for this type")
-    return dtype
+def dtype(dtype, request):
+    return sample(request, dtype, "float64", "complex64")
+
+
+@pytest.fixture
+def one_type(dtype, request):
+    return sample(request, dtype, "float64")
 
 
 def members(count, n, dtype):
@@ -37,26 +51,50 @@ def assert_same_bits(found, wanted):
     assert [each.tobytes() for each in found] == [each.tobytes() for each in wanted]
 
 
-@pytest.mark.parametrize("check", [checks.hessenberg, checks.schur, checks.eig], ids=lambda check: check.__name__)
-def test_hard_members(xp, dtype, check):
+def test_the_hessenberg_form_of_hard_members(xp, dtype):
     for n in SIDES:
-        check(xp, hard(n, dtype, for_vectors=check is checks.eig))
+        checks.hessenberg(xp, hard(n, dtype))
 
 
-def test_every_team_size_and_members_beyond_local_memory(xp):
-    for n in *range(1, 36, 1 if IS_LARGE else 3), 48, 64, 65, 130:
-        checks.eig(xp, members(3, n, "float32" if xp.module is not np else "float64"))
+def test_the_schur_form_of_hard_members(xp, dtype):
+    for n in SIDES:
+        checks.schur(xp, hard(n, dtype))
+
+
+def test_the_eigenvectors_of_hard_members(xp, dtype):
+    for n in SIDES:
+        checks.eig(xp, hard(n, dtype, for_vectors=True))
+
+
+def test_every_team_size_and_members_beyond_local_memory(xp, one_type):
+    for n in *range(1, 36, 3), 48, 65, planner.LARGE_FROM - 1:
+        checks.eig(xp, members(3, n, one_type))
+
+
+@pytest.mark.parametrize("dtype", every(4, ["complex64", "float64"]))
+@pytest.mark.parametrize(
+    ("routine", "options"),
+    every(3, [(linalg.hessenberg, {"calc_q": True}), (linalg.eig, {"left": True}), (linalg.schur, {"sort": "lhp"})]),
+)
+def test_a_lone_large_member_takes_one_lane_and_has_the_bits_of_a_batch(routine, options, dtype, monkeypatch):
+    a = members(1, planner.LARGE_FROM + 5, dtype)
+    call = routine.describe(dense_layout(a.shape, a.dtype), **options)
+    assert next(specs_of(call, context_named("cpu").device, specialised=False)).template_args[1] == 1
+    alone = routine(a, **options)
+    monkeypatch.setattr(planner, "LARGE_FROM", 1000)
+    forget_plans()
+    assert_same_bits(alone, routine(a, **options))
 
 
 @pytest.mark.parametrize("region", REGIONS)
-def test_sorting(xp, dtype, region):
+def test_sorting(xp, one_type, region):
     for n in SIDES:
-        checks.sorted_schur(xp, members(70, n, dtype) * (3 / n) ** 0.5, region)
+        checks.sorted_schur(xp, members(70, n, one_type) * (3 / n) ** 0.5, region)
 
 
-def test_sorting_hard_members_works_or_says_why_not(xp, dtype):
+def test_sorting_hard_members_works_or_says_why_not(xp, one_type):
     for n in SIDES:
-        a = hard(n, dtype)
+        a = hard(n, one_type)
         (t, _, count), info = on(xp, linalg.schur, a, sort="lhp", return_info=True)
         assert set(info) <= {0, 2, 3}
         assert (info != 0).mean() < 0.2
@@ -64,8 +102,8 @@ def test_sorting_hard_members_works_or_says_why_not(xp, dtype):
         checks.sorted_schur(xp, a[info == 0], "lhp")
 
 
-def test_the_edges_of_the_regions_are_scipys(xp, dtype):
-    a = np.triu(np.ones((4, 4), dtype), 1) + np.diag([2, 0, -1, 1]).astype(dtype)
+def test_the_edges_of_the_regions_are_scipys(xp, one_type):
+    a = np.triu(np.ones((4, 4), one_type), 1) + np.diag([2, 0, -1, 1]).astype(one_type)
     leading = {"lhp": [-1], "rhp": [2, 0, 1], "iuc": [0, -1, 1], "ouc": [2]}
     for region, values in leading.items():
         t, _, count = on(xp, linalg.schur, a, sort=region)
@@ -84,6 +122,13 @@ def test_thousands_of_sparse_members_of_all_scales_converge(xp, dtype, n):
     signs = random.integers(-1, 2, shape) * (random.random(shape) < 0.6)
     for reach in 0, info.nmant, info.maxexp - 8:
         checks.schur(xp, (signs * 2.0 ** random.integers(-reach, reach + 1, shape)).astype(dtype))
+
+
+def test_blocks_stay_standard_where_their_elements_underflow(xp, dtype):
+    """A nearly defective block has one tiny element."""
+    q = np.linalg.qr(members(500, 2, dtype))[0]
+    a = (q @ np.array([[1, 1], [0, 1]], dtype) @ q.conj().mT) * (np.finfo(dtype).tiny / 16)
+    checks.assert_standard(good(xp, linalg.schur, a)[0])
 
 
 def test_balancing_undoes_a_bad_scaling(xp, dtype):
@@ -113,8 +158,8 @@ def test_values_alone_are_those_of_a_cycle_and_of_a_toeplitz_matrix(xp, dtype):
         assert_small(distances(good(xp, linalg.eigvals, a), wanted)[:, None], norm(a), n, dtype)
 
 
-def test_a_members_bits_do_not_depend_on_its_neighbours(xp, dtype):
-    a = hard(7, dtype)
+def test_a_members_bits_do_not_depend_on_its_neighbours(xp, one_type):
+    a = hard(7, one_type)
     a[::9, 2, 3] = np.nan
     order = np.random.default_rng(0).permutation(len(a))
     for routine, options in (linalg.eig, {"left": True}), (linalg.schur, {"sort": "iuc"}):
@@ -125,8 +170,8 @@ def test_a_members_bits_do_not_depend_on_its_neighbours(xp, dtype):
 
 @pytest.mark.parametrize("routine", [linalg.eig, linalg.schur, linalg.hessenberg])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_a_member_that_is_not_finite(xp, dtype, routine, bad):
-    a = members(5, 4, dtype)
+def test_a_member_that_is_not_finite(xp, one_type, routine, bad):
+    a = members(5, 4, one_type)
     a[3, 0, 3] = bad
     with pytest.raises(ValueError, match=r"a\[3\]"):
         on(xp, routine, a)
@@ -224,13 +269,24 @@ def test_as_a_gpu(as_a_gpu, host, dtype, n):
         checks.sorted_schur(host, members(11, n, dtype), "lhp")
 
 
-@pytest.mark.parametrize("dtype", every(4, ["float64", "complex64"]))
-def test_in_a_fused_function(xp, dtype):
+def test_in_a_fused_function(xp, one_type):
     def residual(a):
         w, v = linalg.eig(2 * a)
         return 2 * a @ v - v * w[..., None, :], v
 
-    a = members(21, 4, dtype)
+    a = members(21, 4, one_type)
     error, v = on(xp, bg.fuse(residual), a)
-    assert_small(error, norm(2 * a) * norm(v), 4, dtype)
-    assert_small(np.linalg.norm(v, axis=-2, keepdims=True) - 1, 1, 4, dtype)
+    assert_small(error, norm(2 * a) * norm(v), 4, one_type)
+    assert_small(np.linalg.norm(v, axis=-2, keepdims=True) - 1, 1, 4, one_type)
+
+
+@pytest.mark.skipif(not IS_LARGE, reason="set BATCHGEMM_TEST_LARGE=1")
+@pytest.mark.parametrize("dtype", ["float64", "complex64"])
+@pytest.mark.parametrize("geometry", ["host", "as_a_gpu"])
+def test_all_in_one_fused_kernel(request, geometry, dtype):
+    def function(a):
+        (w, left, right), _ = linalg.eig(a, left=True, homogeneous_eigvals=True, return_info=True)
+        return w, left, right, *linalg.schur(a, sort="lhp"), *linalg.hessenberg(a, calc_q=True)
+
+    request.getfixturevalue(geometry)
+    assert_fuses(function, members(11, 5, dtype), kernels=1, roundings=4000)

@@ -32,7 +32,8 @@ def _fitted(kernel: LapackKernel, chunk: Chunk, n: int) -> LapackKernel:
 
 def _stacked(n: int, z: MatrixBatch | None) -> WorkspaceSpec:
     """The matrix lies below its transformation."""
-    return WorkspaceSpec(a=WorkspaceShape(2 * n if z else n, n), vectors=WorkspaceShape(3, 1), reals=WorkspaceShape(n, 1))
+    stack = WorkspaceShape(2 * n if z else n, n)
+    return WorkspaceSpec(a=stack, vectors=WorkspaceShape(3, 1), reals=WorkspaceShape(n, 1))
 
 
 def hessenberg(chunk: Chunk, a: MatrixBatch, h: MatrixBatch, q: MatrixBatch | None) -> None:
