@@ -148,13 +148,12 @@ def _reflector(column: Column, is_active: Mask) -> tuple[Reflector, LaneNumber]:
 def _reflect(team: Params, lines: Matrix, last: int, start: int, stop: int, reflector: Reflector) -> None:
     """Multiply columns 0, 1 and `last` by a reflector. At the matrix's edge `last` is 1, and `third` is zero."""
     tau, second, third = reflector
-    for_second, for_third = tau * conj(second), tau * conj(third)
     for i in team_range(team, start, stop):
         x, y, z = lines[i, 0], lines[i, 1], lines[i, last]
-        total = plus_product(plus_product(x, y, second), z, third)
-        lines[i, last] = minus_product(z, total, for_third)
-        lines[i, 1] = minus_product(y, total, for_second)
-        lines[i, 0] = minus_product(x, total, tau)
+        total = plus_product(plus_product(x, y, second), z, third) * tau
+        lines[i, last] = minus_product(z, total, conj(third))
+        lines[i, 1] = minus_product(y, total, conj(second))
+        lines[i, 0] = x - total
 
 
 @device
