@@ -16,8 +16,6 @@ from ..planning.lapack.chunking import chunked_signature
 from ..planning.lapack.matrices import MatrixBatch
 from ._faults import unconverged
 
-__all__ = ["eig", "eigvals"]
-
 
 def _set_ones(chunk: Chunk, column: MatrixBatch) -> None:
     """The column is the diagonal of an identity matrix whose columns all lie in one place."""

@@ -25,8 +25,6 @@ from ..planning.lapack.chunking import chunked_signature
 from ..planning.lapack.matrices import MatrixBatch
 from ._faults import unconverged
 
-__all__ = ["hessenberg", "schur"]
-
 _IS_COMPLEX = {"real": False, "complex": True, "r": False, "c": True}
 _REGIONS = {None: None, "lhp": LEFT_HALF, "rhp": RIGHT_HALF, "iuc": INSIDE_CIRCLE, "ouc": OUTSIDE_CIRCLE}
 _SORTING_FAULTS = {
