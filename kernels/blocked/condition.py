@@ -72,7 +72,7 @@ def _estimate(args: Params, factor: Matrix, norm: LaneNumber, workspace: Pointer
     _set_probes(team, x, n, scale, like)
     for step in range(_SOLVES):
         cols = 1 if step else PROBES
-        _apply_inverse(args, factor, x, cols, step & 1, like)
+        _apply_inverse(args, factor, x, cols, step & 1 == 1, like)
         if step & 1:
             best, peak = zero - 1, zero
             for i in team_range(team, 0, n):
@@ -102,7 +102,11 @@ def _check(args: Params, member: int, part: int, workspace: Pointer, like: LaneN
     norm = one_norm(team, workspace, member_of(args.sums, member, reals), args.sums.rows, args.sums.cols, reals)
     if args.inverse_sums.rows:
         view = args.inverse_sums
-        rcond = 1 / norm / one_norm(team, workspace, member_of(view, member, reals), view.rows, view.cols, reals)
+        rcond = (
+            number(1, norm)
+            / norm
+            / one_norm(team, workspace, member_of(view, member, reals), view.rows, view.cols, reals)
+        )
     else:
         rcond = _estimate(args, member_of(args.factor, member, like), norm, workspace, like)
     if is_leader(team):

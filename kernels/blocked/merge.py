@@ -169,7 +169,7 @@ def _solve(team: Params, work: Matrix, side: int, kept: int, scratch: Pointer, s
         store_strip(origins, 0, j, origin)
         store_strip(offsets, 0, j, offset)
         store_strip(work, _VALUE, j, value)
-        store_strip(work, _KEY, j, 0 - value if squares else value)
+        store_strip(work, _KEY, j, value * -1 if squares else value)
     failed = to_int(group_sum(team, scratch, failures), 0)
     for i in team_range(team, 0, kept, lane_count(like)):
         store_strip(work, _EXACT_WEIGHT, i, exact_weights(poles, weights, origins, offsets, kept, i, squares, like))
@@ -246,7 +246,7 @@ def _merge(args: Params, member: int, part: int, workspace: Pointer, like: LaneN
     _fill_slots(args, member, work, power, like)
     for is_left in range(2 if args.left.rows else 1):
         to = member_of(args.left if is_left else args.right, member, like)
-        _write_vectors(team, work, to, side, kept, args.is_bidiagonal, is_left, like)
+        _write_vectors(team, work, to, side, kept, args.is_bidiagonal, is_left == 1, like)
 
 
 def merge_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[[Params], None]:

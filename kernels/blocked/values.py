@@ -54,7 +54,7 @@ def _count_below(diagonal: Matrix, links: Matrix, n: int, shift: LaneNumber) -> 
 
     Its pivots span twice the range of the elements, so their exponents are kept apart.
     """
-    own, own_exponent = _split(0 - shift)
+    own, own_exponent = _split(shift * -1)
     pivot, pivot_exponent, negatives = own, own_exponent, zeros_like(shift) + (1 - n)
     least = number(-largest_exponent(shift), shift)
     for k in span(0, 2 * n - 1):

@@ -175,7 +175,7 @@ class _ResidentChunk(Chunk):
         conjugate_b: bool = False,
         triangle: Triangle = Triangle(),
         size: MatrixBatch | None = None,
-        specialises: bool = True,
+        is_one_of_many: bool = False,
     ) -> None:
         if out.is_empty:
             return

@@ -56,6 +56,11 @@ class Chunk:
         other.steps = self.steps
         return other
 
+    @property
+    def fills_a_gpu(self) -> bool:
+        """Whether each compute unit has a member, so that the work counts for more than the launches and waits."""
+        return self.device.kind != "cpu" and self.batch_size >= self.device.compute_units
+
     def shares(self, a: MatrixBatch) -> bool:
         """Whether one matrix serves several members."""
         return self.members > 1 and not a.batch_stride
@@ -152,12 +157,10 @@ class Chunk:
         parts: int | Sequence[Mapping[str, int]] = 1,
         workspace: Workspace = NO_WORKSPACE,
         /,
-        *,
-        reports: bool = False,
         **fields: Field,
     ) -> None:
         """A kernel for large members. `fields` are named as in its parameters. `parts` may be `SpreadStep`'s turns."""
-        if reports and self.info:
+        if kernel.reports and self.info:
             if not self.has_codes:
                 self.convert(self.info, None)
                 self.has_codes = True
@@ -177,7 +180,7 @@ class Chunk:
             self.strips(main.dtype), self.members, main.rows, main.cols, is_summed=bool(fields.get("sums"))
         )
         fields |= {"a": a, "x": x, "rows": main.rows, "cols": main.cols, "rows_per_part": cut.length}
-        self.spread(passes.COPY, main.dtype, cut.team, cut.parts, reports=bool(fields.get("code")), **fields)
+        self.spread(passes.CHECK if fields.get("code") else passes.COPY, main.dtype, cut.team, cut.parts, **fields)
 
     def column_sums(self, name: str, a: MatrixBatch, copies: int = 1) -> MatrixBatch:
         """A temporary for the `sums` of a pass over a, or over so many like it for each member."""
@@ -205,12 +208,12 @@ class Chunk:
         conjugate_b: bool = False,
         triangle: Triangle = Triangle(),
         size: MatrixBatch | None = None,
-        specialises: bool = True,
+        is_one_of_many: bool = False,
     ) -> None:
         """out = alpha a b + beta c, where c is out unless given. All have one type.
 
-        `size` holds each member's m, n and k, as one number. A series of shrinking products has too many shapes to be
-        worth a kernel each, and so none `specialises`.
+        `size` holds each member's m, n and k, as one number. A product that `is_one_of_many` shrinking ones is
+        worth a kernel of its own only on a full GPU.
         """
         if out.is_empty:
             return
@@ -235,7 +238,7 @@ class Chunk:
         addresses = GemmAddresses(
             a.address, b.address, c.address, out.address, {"sizes": sizes.address} if sizes else {}
         )
-        kind = GemmStep if specialises else GenericGemmStep
+        kind = GenericGemmStep if is_one_of_many and not self.fills_a_gpu else GemmStep
         self.steps.append(kind(descriptor, self.program.work_group_device, addresses, (alpha, beta)))
 
     def convert(self, target: MatrixBatch, source: MatrixBatch | None) -> None:

@@ -18,8 +18,8 @@ from .matrices import MatrixBatch
 from .spread import Field, SpreadKernel, Workspace
 
 _LEAVES = SpreadKernel("leaves", "leaves:leaves_kernel", LeafParams)
-_MERGE = SpreadKernel("merge", "merge:merge_kernel", MergeParams)
-_VALUES = SpreadKernel("values", "values:values_kernel", ValueParams)
+_MERGE = SpreadKernel("merge", "merge:merge_kernel", MergeParams, reports=True)
+_VALUES = SpreadKernel("values", "values:values_kernel", ValueParams, reports=True)
 _MERGE_TEAMS = 32, 256, 1024  # Each size is one more kernel.
 _CPU_LEAF, _GPU_LEAF = 24, 8  # the largest sides
 
@@ -42,7 +42,7 @@ def _vectors(chunk: Chunk, side: str, level: int, rows: int, cols: int, like: Ma
 def _joined(chunk: Chunk, side: str, level: int, halves: MatrixBatch, basis: MatrixBatch) -> MatrixBatch:
     count = halves.members // chunk.members
     vectors = _vectors(chunk, side, level, count * halves.rows, basis.cols, basis)
-    chunk.gemm(vectors.split(count), halves, basis.split(count), specialises=False)
+    chunk.gemm(vectors.split(count), halves, basis.split(count), is_one_of_many=True)
     return vectors.split(count // 2)
 
 
@@ -91,7 +91,6 @@ def _conquer(
             strips.team(next((items for items in _MERGE_TEAMS if side <= items), _MERGE_TEAMS[-1])),
             1,
             Workspace(MERGE_VECTORS, strips.pitch(side)),
-            reports=True,
             padded=padded.split(count),
             values=values.split(count),
             last_row=right.every_second(0).block(slice(-1, None)).t,
@@ -116,7 +115,7 @@ def _write_vectors(chunk: Chunk, to: MatrixBatch, factors: tuple[MatrixBatch, Ma
         rows = slice(index * half, (index + 1) * half)
         target = real.block(rows)
         chunk.gemm(
-            target, halves.every_second(index).block(slice(target.rows)), basis.block(rows, cols), specialises=False
+            target, halves.every_second(index).block(slice(target.rows)), basis.block(rows, cols), is_one_of_many=True
         )
     if real is not to:
         chunk.convert(to, real)
@@ -124,10 +123,8 @@ def _write_vectors(chunk: Chunk, to: MatrixBatch, factors: tuple[MatrixBatch, Ma
 
 def _finish(chunk: Chunk, spectrum: Spectrum, wanted: slice, **fields: Field) -> None:
     found = spectrum.values.block(wanted)
-    team = chunk.strips(found.dtype).team(512)
-    chunk.spread(
-        _VALUES, found.dtype, team, reports=True, found=found, power=spectrum.power, codes=spectrum.codes, **fields
-    )
+    team = chunk.strips(found.dtype).team(256)
+    chunk.spread(_VALUES, found.dtype, team, found=found, power=spectrum.power, codes=spectrum.codes, **fields)
 
 
 def eigh_tridiagonal(

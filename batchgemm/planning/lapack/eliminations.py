@@ -14,12 +14,12 @@ from .matrices import MatrixBatch
 from .spread import SpreadKernel, Strips, Workspace
 
 _SUBSTITUTION = SpreadKernel("substitution", "substitution:substitution_kernel", SubstitutionParams, max_registers=80)
-_LU_PANEL = SpreadKernel("LU of a panel", "lu_panel:lu_panel_kernel", LuPanelParams)
+_LU_PANEL = SpreadKernel("LU of a panel", "lu_panel:lu_panel_kernel", LuPanelParams, reports=True)
 _CONDITION = SpreadKernel("condition", "condition:condition_kernel", ConditionParams)
 _PANEL = 32
 # The largest orders that one launch substitutes: for many right-hand sides, and for so few that products gain little.
 _CPU_LEAVES, _GPU_LEAVES = (256, 1024), (64, 128)
-_CPU_LOOP, _GPU_LOOP = 64, 128  # the most columns that an LU takes panel by panel
+_CPU_LOOP, _FULL_GPU_LOOP, _GPU_LOOP = 64, 128, 512  # the most columns that an LU takes panel by panel
 _GPU_TILE, _FEW_COLUMNS = 32, 4
 _SMALL_TEAM, _LARGE_TEAM = 64, 256
 
@@ -28,6 +28,11 @@ def halves(n: int, unit: int = 32) -> tuple[slice, slice]:
     """The first is whole units, so that few shapes occur."""
     middle = max((n + unit) // (2 * unit), 1) * unit
     return slice(0, middle), slice(middle, None)
+
+
+def team_size(chunk: Chunk, length: int, most: int) -> int:
+    """For a kernel that gives a member one work-group. On a full GPU, idle work-items would keep other members out."""
+    return min(max(power_of_two(length) // 2, _SMALL_TEAM), most) if chunk.fills_a_gpu else most
 
 
 def _cpu_tile(strips: Strips, is_narrow: bool = False) -> Team:
@@ -85,7 +90,7 @@ def substitute(
         beta=alpha,
         c=b.block(second),
         conjugate_a=conjugates,
-        specialises=False,
+        is_one_of_many=True,
     )
     substitute(chunk, t.block(second, second), x.block(second), x.block(second), conjugates=conjugates)
 
@@ -115,13 +120,14 @@ def _eliminate(chunk: Chunk, a: MatrixBatch, width: int) -> None:
     if a.cols > width:
         a12 = a.block(first, rest)
         substitute(chunk, a.block(first, first).triangle(lower=True, unit=True), a12, a12)
-        chunk.gemm(a.block(rest, rest), a.block(rest, first), a12, alpha=-1, beta=1, specialises=False)
+        chunk.gemm(a.block(rest, rest), a.block(rest, first), a12, alpha=-1, beta=1, is_one_of_many=True)
 
 
 def factor_lu(chunk: Chunk, a: MatrixBatch, pivots: MatrixBatch, offset: int = 0) -> None:
     """In place. The pivots count from the row `offset` before a's first."""
     steps, strips = min(a.rows, a.cols), chunk.strips(a.dtype)
-    if steps > (_GPU_LOOP if strips.on_gpu else _CPU_LOOP):  # Halving gives most of the products a long K.
+    most = _FULL_GPU_LOOP if chunk.fills_a_gpu else _GPU_LOOP if strips.on_gpu else _CPU_LOOP
+    if steps > most:  # Halving gives most of the products a long K.
         first, rest = halves(steps)
         factor_lu(chunk, a.block(cols=first), pivots.block(first), offset)
         chunk.swap_rows(a.block(cols=rest), pivots.block(first), offset)
@@ -129,11 +135,11 @@ def factor_lu(chunk: Chunk, a: MatrixBatch, pivots: MatrixBatch, offset: int = 0
         factor_lu(chunk, a.block(rest, rest), pivots.block(rest), offset + first.stop)
         chunk.swap_rows(a.block(rest, first), pivots.block(rest), offset + first.stop)
         return
-    team = strips.team(_LARGE_TEAM, rows=4) if strips.on_gpu else _cpu_tile(strips)
     for rows, cols in panels(strips, a):
         panel, own, start = a.block(rows, cols), pivots.block(cols), offset + cols.start
+        team = strips.team(team_size(chunk, panel.rows, _LARGE_TEAM), rows=4) if strips.on_gpu else _cpu_tile(strips)
         workspace = panel_workspace(strips, panel)
-        chunk.spread(_LU_PANEL, a.dtype, team, 1, workspace, reports=True, a=panel, pivots=own, offset=start)
+        chunk.spread(_LU_PANEL, a.dtype, team, 1, workspace, a=panel, pivots=own, offset=start)
         chunk.swap_rows(a.block(rows), own, start, skipped=range(cols.start, cols.stop))
         _eliminate(chunk, a.block(rows, rows), panel.cols)
 
@@ -151,7 +157,8 @@ def check_condition(
     if inverse:
         inverse_sums = chunk.column_sums("sums of the inverse", inverse)
         chunk.pass_over(inverse, sums=inverse_sums)
-    team = strips.team(2 * _LARGE_TEAM) if strips.on_gpu else _cpu_tile(strips, is_narrow=True)
+    size = team_size(chunk, factor.rows, 2 * _LARGE_TEAM)
+    team = strips.team(size) if strips.on_gpu else _cpu_tile(strips, is_narrow=True)
     chunk.spread(
         _CONDITION,
         factor.dtype,

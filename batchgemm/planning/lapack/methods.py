@@ -24,8 +24,8 @@ class Crossover(NamedTuple):
 
 
 _ELIMINATION_OF_ONE = 48
-_SPECTRAL = {"cpu": Crossover(ALWAYS_WHOLE, 80), "gpu": Crossover(ALWAYS_WHOLE, 48)}
-_EXPONENTIAL = {"cpu": Crossover(ALWAYS_WHOLE, 36), "gpu": Crossover(ALWAYS_WHOLE, ALWAYS_WHOLE)}
+_CPU_SPECTRAL, _CPU_EXPONENTIAL = 80, 36
+_GPU_SPECTRAL = 16 << 10  # bytes
 
 
 def _fill(chunk: Chunk, dtype: DType) -> float:
@@ -58,9 +58,11 @@ def is_long(chunk: Chunk, dtype: DType, rows: int, cols: int) -> bool:
 
 def fits_spectrum(chunk: Chunk, dtype: DType, rows: int, cols: int) -> bool:
     """For `eigh`, and for the `svd` of a square or tall member."""
-    crossover = _SPECTRAL.get(chunk.device.kind, _SPECTRAL["gpu"])
+    side = _CPU_SPECTRAL if chunk.device.kind == "cpu" else math.sqrt(_GPU_SPECTRAL / dtype.itemsize)
+    crossover = Crossover(ALWAYS_WHOLE, side)
     return cols <= max(largest_side(chunk, dtype, crossover), ALWAYS_WHOLE) and not is_long(chunk, dtype, rows, cols)
 
 
 def fits_exponential(chunk: Chunk, dtype: DType, n: int) -> bool:
-    return n <= max(largest_side(chunk, dtype, _EXPONENTIAL.get(chunk.device.kind, _EXPONENTIAL["gpu"])), ALWAYS_WHOLE)
+    crossover = Crossover(ALWAYS_WHOLE, _CPU_EXPONENTIAL if chunk.device.kind == "cpu" else ALWAYS_WHOLE)
+    return n <= max(largest_side(chunk, dtype, crossover), ALWAYS_WHOLE)

@@ -11,6 +11,7 @@ from ...core.arithmetic import ceil_div, round_up
 from .spread import NO_WORKSPACE, SpreadKernel, Strips, Workspace
 
 COPY = SpreadKernel("copy", "copying:copy_kernel", CopyParams)
+CHECK = COPY._replace(name="check", reports=True)
 SWAP = SpreadKernel("swap", "swaps:swap_kernel", SwapParams)
 _MIN_SIDE = 33  # so that a small member of any routine needs no further kernel
 _MIN_GPU_ELEMENTS = 1 << 12

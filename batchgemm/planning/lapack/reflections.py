@@ -27,12 +27,12 @@ def _reflect(
         return
     inverse = chunk.temporary("reflections: inverse of t", v.cols, v.cols, c.dtype)
     products = chunk.padded_temporary("reflections: reflected", v.cols, c.cols, c.dtype)
-    chunk.gemm(inverse, v.t, v, conjugate_a=True, specialises=False)
+    chunk.gemm(inverse, v.t, v, conjugate_a=True, is_one_of_many=True)
     chunk.copy(inverse.diagonal(), taus.block(cols=slice(1, 2)))
-    chunk.gemm(products, v.t, c, conjugate_a=not conjugates, specialises=False)
+    chunk.gemm(products, v.t, c, conjugate_a=not conjugates, is_one_of_many=True)
     triangle = inverse.triangle(lower=False).transposed_if(adjoint)
     eliminations.substitute(chunk, triangle, products, products, conjugates=conjugates != adjoint)
-    chunk.gemm(c, v, products, alpha=-1, beta=1, conjugate_a=conjugates, specialises=False)
+    chunk.gemm(c, v, products, alpha=-1, beta=1, conjugate_a=conjugates, is_one_of_many=True)
 
 
 def apply_reflectors(
@@ -75,7 +75,8 @@ def qr(
     factor, v = columns.t.block(slice(m)), all_v.t.block(slice(m))
     chunk.pass_over(a.t, columns, code=-1)
     chunk.pass_over(None, all_v)
-    team = strips.team(512, rows=2) if strips.on_gpu else strips.team(1, rows=4 // strips.scalar.parts)
+    size = eliminations.team_size(chunk, 2 * m, 512)
+    team = strips.team(size, rows=2) if strips.on_gpu else strips.team(1, rows=4 // strips.scalar.parts)
     for rows, cols in eliminations.panels(strips, a):
         panel, rest = factor.block(rows, cols), factor.block(rows, slice(cols.stop, None))
         block, own = v.block(rows, cols), taus.block(cols)

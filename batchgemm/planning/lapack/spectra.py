@@ -12,6 +12,7 @@ from ...core.dtypes import real_type
 from . import reflections
 from .chunk import Chunk
 from .divide_and_conquer import eigh_tridiagonal, svd_bidiagonal
+from .eliminations import team_size
 from .matrices import MatrixBatch
 from .spread import Field, SpreadKernel, Strips, Workspace
 
@@ -58,7 +59,7 @@ def _reduce(chunk: Chunk, a: MatrixBatch, n: int) -> tuple[MatrixBatch, MatrixBa
     parts_of_one = strips.scalar.parts
     if strips.on_gpu:
         shared = strips.team(256, rows=2, cols=4 // parts_of_one)
-        alone = strips.team(256 if n <= 160 else 512, rows=4 // parts_of_one, cols=2)
+        alone = strips.team(team_size(chunk, 2 * n, 256 if n <= 160 else 512), rows=4 // parts_of_one, cols=2)
     else:
         shared = alone = strips.team(1, rows=max(strips.device.vector_unit.registers // 8 // parts_of_one, 1))
     per_group = shared.size // shared.width * shared.rows

@@ -31,6 +31,7 @@ class SpreadKernel(NamedTuple):
     name: str
     source: str  # in `kernels/blocked/`
     params_type: type
+    reports: bool = False  # whether it adds codes to `info`
     max_registers: int = 0  # where the assembler would otherwise leave few groups resident
 
 

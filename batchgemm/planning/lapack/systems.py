@@ -74,7 +74,7 @@ def _blocked_cholesky(chunk: Chunk, a: MatrixBatch, offset: int) -> None:
     _blocked_cholesky(chunk, l11, offset)
     eliminations.substitute(chunk, l11.triangle(lower=True), l21.t, l21.t, conjugates=True)
     a22, lower = a.block(bottom, bottom), Triangle(uplo=-1)
-    chunk.gemm(a22, l21, l21.t, alpha=-1, beta=1, conjugate_b=True, triangle=lower, specialises=False)
+    chunk.gemm(a22, l21, l21.t, alpha=-1, beta=1, conjugate_b=True, triangle=lower, is_one_of_many=True)
     _blocked_cholesky(chunk, a22, offset + l11.rows)
 
 
