@@ -93,6 +93,7 @@ class Task(NamedTuple):
     norm: int = POWERS  # norm: how a row is reduced
     has_negative_order: int = 0  # norm
     has_general_order: int = 0  # norm: the order is neither 1 nor 2
+    is_panel: int = 0  # bands: columns are eliminated a panel at a time
     pseudo_inverts: int = 0  # svd: U and Vh between them take in the pseudo-inverse of S
     balances: int = 0  # schur: rows and columns are scaled too, as for eigenvectors
     region: int = 0  # reorder: where the eigenvalues lie that come first
