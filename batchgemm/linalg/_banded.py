@@ -18,8 +18,6 @@ from ..planning.lapack.chunking import chunked_signature
 from ..planning.lapack.matrices import MatrixBatch
 from ._faults import indefinite, singular
 
-__all__ = ["solve_banded", "solveh_banded"]
-
 
 def _singular(code: int) -> Fault:
     return singular(code)._replace(operand="ab")

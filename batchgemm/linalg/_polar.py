@@ -21,8 +21,6 @@ from ..planning.lapack.matrices import MatrixBatch
 from ._faults import unconverged
 from ._least_squares import _RANK, _tolerance
 
-__all__ = ["pinvh", "polar"]
-
 _IS_LEFT = {"right": False, "left": True}
 _FROM_LOWER = Task(above=0, mirror=HERMITIAN)
 _DIVIDE_VECTORS = LapackKernel("division by eigenvalues", "pseudo_inverse:divide_vectors_kernel")
@@ -39,11 +37,12 @@ def _polar(given: Arguments, is_left: bool, return_info: bool) -> Signature:
         left, right = chunk.temporary("left vectors", m, k, dtype), chunk.temporary("right vectors", k, n, dtype)
         orthogonal.svd(chunk, a, u=left, vh=right)
         chunk.gemm(u, left, right)
+        product = chunk.temporary("positive factor", side, side, dtype)
         if is_left:
-            chunk.gemm(p, a, u.t, conjugate_b=True)
+            chunk.gemm(product, a, u.t, conjugate_b=True)
         else:
-            chunk.gemm(p, u.t, a, conjugate_a=True)
-        chunk.copy(p.triangle(lower=False), p, _FROM_LOWER)
+            chunk.gemm(product, u.t, a, conjugate_a=True)
+        chunk.copy(p, product, _FROM_LOWER)
 
     results = [Result("u", (m, n), dtype), Result("p", (side, side), dtype)]
     return chunked_signature(given, [Input("a", 2, dtype)], results, body, Checks(True, return_info, unconverged))
@@ -75,7 +74,12 @@ def _pinvh(
             "absolute_cutoff": chunk.real_bits("atol", absolute, dtype),
             "relative_cutoff": chunk.real_bits("rtol", relative, dtype),
         }
-        chunk.kernel(_DIVIDE_VECTORS, Task(), params=cutoffs, a=vectors, values=values, x=divided, summary=rank)
+        if chunk.is_large(vectors):
+            reciprocals = chunk.temporary("reciprocals", 1, n, values.dtype)
+            chunk.kernel(_DIVIDE_VECTORS, Task(), params=cutoffs, values=values, x=reciprocals, summary=rank)
+            chunk.pass_over(vectors, divided, column_factors=reciprocals)
+        else:
+            chunk.kernel(_DIVIDE_VECTORS, Task(), params=cutoffs, a=vectors, values=values, x=divided, summary=rank)
         chunk.gemm(x, divided, vectors.t, conjugate_b=True)
 
     inverse = Result("x", (n, n), dtype)

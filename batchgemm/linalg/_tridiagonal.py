@@ -22,8 +22,6 @@ from ..planning.lapack.chunking import chunked_signature
 from ..planning.lapack.matrices import MatrixBatch
 from ._faults import unconverged
 
-__all__ = ["eigh_tridiagonal", "eigvalsh_tridiagonal"]
-
 _SELECTIONS = {key: name for index, name in enumerate(("all", "value", "index")) for key in (name[0], name, index)}
 # Those that SciPy takes, by whether there is a selection and whether there are vectors.
 _DRIVERS = {
@@ -67,7 +65,7 @@ def _eigh_tridiagonal(
     if not only_values:
         results.append(Result("v", (n, len(indices)), dtype))
     signature = chunked_signature(given, inputs, results, body, Checks(check_finite, return_info, _unconverged))
-    return signature if tridiagonal_spectra.takes_one_kernel(n, tolerance) else signature._replace(body=None)
+    return signature if tridiagonal_spectra.can_be_fused(n, tolerance) else signature._replace(body=None)
 
 
 def _counts(given: Arguments, ends: tuple[float, float], check_finite: bool) -> Signature:

@@ -7,7 +7,7 @@ from functools import cache
 
 from ..abi.scalars import ScalarType
 from ..lang import Params, Pointer, device, span
-from ..lang.algebra import abs1, number_from_bits, plus_product, real, where
+from ..lang.algebra import abs1, number, number_from_bits, plus_product, real, where
 from ..lang.types import LaneNumber
 from .basics import divisor
 from .frame import in_place, kernel_of, put_rank
@@ -16,7 +16,7 @@ from .team import lane_range, larger, sub_group_range
 
 @device
 def _divide_vectors(args: Params, member: int, workspace: Pointer, like: LaneNumber) -> None:
-    team, views, n, zero = args.team, args.views, args.views.a.rows, real(like)
+    team, views, n, zero = args.team, args.views, args.views.x.cols, real(like)
     v, x = in_place(args, views.a, member, like), in_place(args, views.x, member, like)
     w = in_place(args, views.values, member, zero)
     largest = larger(abs1(w[0]), abs1(w[n - 1]))
@@ -27,8 +27,8 @@ def _divide_vectors(args: Params, member: int, workspace: Pointer, like: LaneNum
         is_dropped = abs1(w[k]) <= cutoff
         scale, inverse = divisor(w[k])
         scale, inverse = where(is_dropped, dropped, scale), where(is_dropped, dropped, inverse)
-        for i in sub_group_range(team, 0, n):
-            x[i, k] = v[i, k] * inverse * scale
+        for i in sub_group_range(team, 0, views.x.rows):
+            x[i, k] = (v[i, k] if views.a.rows else number(1, like)) * inverse * scale
     rank = zero
     for k in span(0, n if views.summary.rows else 0):
         rank = where(abs1(w[k]) > cutoff, rank + 1, rank)
@@ -37,5 +37,8 @@ def _divide_vectors(args: Params, member: int, workspace: Pointer, like: LaneNum
 
 @cache
 def divide_vectors_kernel(scalar: ScalarType, lanes: int, memory_space: str) -> Callable[[Params], None]:
-    """x gets a's columns divided by their sorted `values`, or zeros for values within the cutoff. It gives the rank."""
+    """x gets a's columns divided by their sorted `values`, or zeros for values within the cutoff. It gives the rank.
+
+    With no a, the columns are ones.
+    """
     return kernel_of(_divide_vectors, scalar, lanes, memory_space)

@@ -76,6 +76,8 @@ def real(xp, dtype):
 def test_all_values(xp, real):
     for n in 1, 2, 3, 21, 44, LONG:
         check(xp, real, n)
+    d, e = (np.tile(each, (2, 1)) for each in hard_kinds(LONG, real))  # So many fill a CPU's lanes.
+    assert_spectrum(d, e, good(xp, linalg.eigvalsh_tridiagonal, d, e), None, 0)
 
 
 def test_selected_values(xp, real):
@@ -85,7 +87,7 @@ def test_selected_values(xp, real):
     check(xp, real, 400, (170, 219))
 
 
-@pytest.mark.parametrize(("n", "subset"), every(3, [(9, (2, 6)), (LONG, (60, 64)), (LONG, (0, 2)), (LONG, None)]))
+@pytest.mark.parametrize(("n", "subset"), every(3, [(9, (2, 6)), (LONG, (60, 64)), (LONG, (0, 2))]))
 def test_a_gpus_teams(host, as_a_gpu, n, subset):
     check(host, "float32", n, subset)
 

@@ -10,14 +10,16 @@ from batchgemm_kernels.abi.lapack_params import Task
 
 from ...core.arithmetic import ceil_div, round_up
 from ...core.launch import Param
-from . import orthogonal, step
+from . import divide_and_conquer, methods, orthogonal, step
 from .chunk import Chunk
 from .geometry import WorkspaceShape, WorkspaceSpec, direct_geometry
 from .kernels import LapackKernel
 from .matrices import MatrixBatch
 
-SWEEPS_TO = 96  # the largest order at which QR sweeps for all values are the cheapest way to any
-_FEW_VECTORS = 4  # times as many as are wanted must not exceed the order, for inverse iteration to be the faster
+_SHORT = 96  # the order up to which finding all values is the cheapest way to any
+_MANY_MEMBERS = {"cpu": 32, "gpu": 4096}  # from which a lane for each member beats a lane for each value
+_FEW_VALUES = 3  # times as many as are wanted must not exceed the order, for bisection to beat a CPU's sweeps
+_FEW_VECTORS = 4  # likewise, for inverse iteration to beat divide and conquer
 _FILTER_WIDTH = 4  # in epsilons of the norm. It covers the errors of a value and of a solve.
 _VECTORS_TOGETHER = 4
 _MULTISECTED_TO = 4  # values of a member, up to which lanes would otherwise be idle
@@ -48,9 +50,7 @@ def _in_shares(
     chunk: Chunk, kernel: LapackKernel, shares: int, params: dict[str, int | Param], **operands: MatrixBatch | None
 ) -> None:
     """Launch a kernel with a team for each share of each member's values."""
-    spread = Chunk(chunk.program, chunk.members * shares, None, False)
-    spread.kernel(kernel, Task(), None, reports=False, params=params, **operands)
-    chunk.steps += spread.steps
+    chunk.of(chunk.members * shares).kernel(kernel, Task(), None, reports=False, params=params, **operands)
 
 
 def _team_size(chunk: Chunk, largest: MatrixBatch) -> int:
@@ -130,9 +130,17 @@ def _sweep(
     )
 
 
-def takes_one_kernel(n: int, tolerance: float) -> bool:
-    """Whether it can be a stage of a fused kernel."""
-    return n <= SWEEPS_TO and not tolerance
+def can_be_fused(n: int, tolerance: float) -> bool:
+    """Bisection cannot, since it has shares of a member."""
+    return n <= _SHORT and not tolerance
+
+
+def _suits_sweeps(chunk: Chunk, d: MatrixBatch, count: int, has_vectors: bool) -> bool:
+    n, kind = d.rows, step.planned_device(chunk.device).kind
+    if has_vectors or n <= methods.ALWAYS_WHOLE:
+        return methods.fits_spectrum(chunk, d.dtype, n, n)
+    are_many = chunk.batch_size >= _MANY_MEMBERS.get(kind, _MANY_MEMBERS["gpu"])
+    return are_many and (n <= _SHORT or (kind == "cpu" and _FEW_VALUES * count > n))
 
 
 def eigh(
@@ -149,14 +157,16 @@ def eigh(
     n = d.rows
     if w.is_empty:
         return
-    if takes_one_kernel(n, tolerance):
+    if _suits_sweeps(chunk, d, w.rows, bool(v)) and (v or not tolerance):
         _sweep(chunk, d, e, w, v, first_index)
-        return
-    _check(chunk, d, e)
-    if v and n > SWEEPS_TO and _FEW_VECTORS * w.rows <= n:
-        _bisect(chunk, d, e, w, first_index, 0)
-        _iterate_inversely(chunk, d, e, w, v)
-    elif v:
-        _sweep(chunk, d, e, w, v, first_index)
-    if tolerance or not v:
+    else:
+        _check(chunk, d, e)
+        if not v:
+            _bisect(chunk, d, e, w, first_index, tolerance)
+        elif n > _SHORT and _FEW_VECTORS * w.rows <= n:
+            _bisect(chunk, d, e, w, first_index, 0)
+            _iterate_inversely(chunk, d, e, w, v)
+        else:
+            divide_and_conquer.eigh_tridiagonal(chunk, d, e, w, v, first_index=first_index)
+    if v and tolerance:  # The vectors need values of the usual accuracy, whatever the caller wants.
         _bisect(chunk, d, e, w, first_index, tolerance)
