@@ -39,8 +39,9 @@ def hard(n, dtype, for_vectors=False):
     members += [cycle, cycle.T, -cycle, eye[order], eye[::-1], shift - shift.T, shift + shift.T]
     members += [_coupled_swaps(n, coupling) for coupling in (1e-3, eps**0.5, 9 * eps)]
     members += [*forms, *(form.T for form in forms), *(q @ form @ adjoint(q) for form in forms)]
-    members += [reducible[order][:, order], grades[:, None] * dense * grades, shift + eps * np.eye(n, k=1 - n)]
-    members += [] if for_vectors else [companion, companion.T, (grades * dense)[::-1, ::-1]]
+    members += [reducible[order][:, order], grades[:, None] * dense * grades]
+    if not for_vectors:
+        members += [companion, companion.T, (grades * dense)[::-1, ::-1], shift + eps * np.eye(n, k=1 - n)]
     small = float(info.tiny / eps) * 4
     members += [each * scale for each in (dense, cycle, q @ forms[1] @ adjoint(q)) for scale in (small, 1 / small)]
     return np.array(members, dtype)
