@@ -191,12 +191,18 @@ def solve(
     n = a.rows
     if not (n and x.cols):
         return
-    is_shared = chunk.shares(a) and b is not None and n >= _SHARED_FROM and (task.factors or task.method == TRIANGULAR)
-    if fits_elimination(chunk, a.dtype, n, n + x.cols) and not is_shared:
+    fits = fits_elimination(chunk, a.dtype, n, n + x.cols)
+    # Vectors become the columns of one matrix, which gains even where there is nothing to factor.
+    gains = task.factors or (task.method == TRIANGULAR and x.cols == 1)
+    if b and gains and chunk.shares(a) and n >= _SHARED_FROM:
+        factor = _factored_once(chunk, task, a, rcond)
+        if fits and x.cols > 1:
+            own = factor.task._replace(info_b=task.info_b)
+            fused(chunk, own, factor.matrix, b=b, x=x, pivots=factor.pivots, reports=True)
+            return
+    elif fits:
         fused(chunk, task, a, b=b, x=x, pivots=pivots, summary=rcond, reports=True)
         return
-    if is_shared:
-        factor = _factored_once(chunk, task, a, rcond)
     else:  # An inverse may take the place of a.
         factor = _factored(chunk, task, a, pivots, copies=b is None, measures=bool(rcond))
     if b:
