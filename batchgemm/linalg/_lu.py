@@ -61,10 +61,11 @@ def _lu(
             systems.factor_lu(chunk, a, both := chunk.temporary("factor", m, n, dtype), pivots)
             chunk.copy(L, both, Task(above=0, unit=True))
             chunk.copy(U, both, Task(below=0))
-        if not p_indices:
+        if P and p_indices:
+            chunk.kernel(kernels.SWAP, Task(undoes_swaps=True, starts_from_identity=True), x=P, pivots=pivots)
+        else:
             chunk.set_identity(P)
-        task = Task(undoes_swaps=True, starts_from_identity=P is not None and p_indices)
-        chunk.kernel(kernels.SWAP, task, x=P or L, pivots=pivots)
+            chunk.swap_rows(P or L, pivots, undoes=True)
 
     results = [Result("L", (m, k), dtype), Result("U", (k, n), dtype, replaces="a", overwrites=overwrite_a)]
     if not permute_l:

@@ -58,6 +58,10 @@ _NO_CHECKS = Checks(finite=False, return_info=False, spreads_nan=True)
 def _reduce_rows(chunk: Chunk, a: MatrixBatch, norms: MatrixBatch, order: float) -> None:
     kind = {math.inf: LARGEST, -math.inf: SMALLEST, 0: NONZEROS}.get(order, POWERS)
     task = Task(norm=kind, has_negative_order=order < 0, has_general_order=kind == POWERS and order not in (1, 2))
+    if a.rows > 1 and chunk.is_large(a) and (chunk.members == 1 or a.batch_stride == a.rows * a.row_stride):
+        # Each row becomes a member, so that the rows spread over the device.
+        chunk, a = chunk.of(chunk.members * a.rows), a._replace(batch_stride=a.rows * a.row_stride).split(a.rows)
+        norms = norms.split(norms.rows)
     if a.cols:
         chunk.kernel(kernels.NORM, task, params={"order": chunk.real_bits("ord", order, norms.dtype)}, a=a, x=norms)
     else:

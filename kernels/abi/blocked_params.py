@@ -86,7 +86,8 @@ class LuPanelParams(NamedTuple):
 class QrPanelParams(NamedTuple):
     call: Launch
     team: Team
-    a: OperandView  # with no more columns than rows; its upper triangle becomes R
+    a: OperandView  # Its upper triangle becomes R.
+    order: OperandView  # int32; with it, the longest column that is left comes next
     v: OperandView  # It gets the reflectors, with their ones and zeros.
     taus: OperandView  # a row for each: tau, and its reciprocal
 

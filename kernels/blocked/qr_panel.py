@@ -1,4 +1,7 @@
-"""The QR of a tall panel. The workspace holds its transpose, so a strip runs down a column."""
+"""The QR of a panel. The workspace holds its transpose, so a strip runs down a column.
+
+With column pivoting, the whole matrix is one panel.
+"""
 
 from __future__ import annotations
 
@@ -7,15 +10,29 @@ from collections.abc import Callable
 from ..abi.lapack_params import SUM_BLOCK
 from ..abi.scalars import ScalarType
 from ..lang import Params, Pointer, device, minimum, span, unrolled
-from ..lang.algebra import conj, in_all_lanes, lane_count, minus_product, plus_product
-from ..lang.matrices import numbers, submatrix, transposed
+from ..lang.algebra import (
+    conj,
+    floor_pow2,
+    in_all_lanes,
+    inverse_power,
+    lane_count,
+    minus_product,
+    plus_abs2,
+    plus_product,
+    real,
+    sqrt,
+    to_int,
+    where,
+)
+from ..lang.matrices import numbers, submatrix, transposed, zeros_like
 from ..lang.types import LaneNumber, Matrix
+from ..lapack.basics import magnitude
 from ..lapack.sums import compensated_add
-from ..lapack.team import is_leader, lane_range, sync, team_range
-from .frame import contiguous_member_of, kernel_of, member_of, rows_in
-from .reductions import rank_in, sub_group_sum, sub_groups_of
+from ..lapack.team import is_leader, lane_range, larger, sync, team_range
+from .frame import contiguous_member_of, index_of, kernel_of, member_of, rows_in
+from .reductions import group_argmax, rank_in, sub_group_max, sub_group_sum, sub_groups_of
 from .reflectors import make_reflector, note_tau
-from .tiles import copy_tile, is_by_rows, load_panel, load_strip, store_strip, strip_start
+from .tiles import copy_tile, is_by_rows, load_panel, load_strip, positions, store_strip, strip_start
 
 _MAX_COLUMNS = 4
 
@@ -54,21 +71,61 @@ def _reflect(
 
 
 @device
+def _length(team: Params, columns: Matrix, j: int, k: int, end: int, like: LaneNumber) -> LaneNumber:
+    """Of column j from row k on. It is summed anew, since updating it loses digits."""
+    sizes = squares = error = real(like)
+    for i in lane_range(team, strip_start(k, like), end, lane_count(like)):
+        sizes = larger(sizes, where(positions(i, like) >= k, magnitude(load_strip(columns, j, i, like)), 0))
+    power = floor_pow2(sub_group_max(team, sizes))
+    scales, run = in_all_lanes(inverse_power(power), like), SUM_BLOCK * team.width * lane_count(like)
+    for start in span(strip_start(k, like), end, run):
+        block = real(like)
+        for i in lane_range(team, start, minimum(start + run, end), lane_count(like)):
+            block = plus_abs2(block, where(positions(i, like) >= k, load_strip(columns, j, i, like), 0) * scales)
+        squares, error = compensated_add(squares, error, block)
+    return sqrt(sub_group_sum(team, squares)) * power
+
+
+@device
+def _bring_longest(args: Params, member: int, columns: Matrix, k: int, scratch: Pointer, like: LaneNumber) -> None:
+    team, rows, cols = args.team, args.a.rows, args.a.cols
+    best, index = real(zeros_like(columns)) - 1, real(zeros_like(columns)) + k
+    for base in span(k, cols, sub_groups_of(team)):
+        j = base + (rank_in(team) >> team.log2_width)
+        length = _length(team, columns, j, k, rows if j < cols else 0, like)
+        if j < cols:
+            best, index = larger(best, length), where(length > best, j, index)
+    longest = to_int(group_argmax(team, scratch, best, index)[1], 0)
+    for i in team_range(team, 0, rows, lane_count(like)):
+        first, second = load_strip(columns, k, i, like), load_strip(columns, longest, i, like)
+        store_strip(columns, k, i, second)
+        store_strip(columns, longest, i, first)
+    if is_leader(team):
+        here, there = index_of(args.order, member, k), index_of(args.order, member, longest)
+        here[0], there[0] = there[0], here[0]
+    sync(team)
+
+
+@device
 def _factor(args: Params, member: int, part: int, workspace: Pointer, like: LaneNumber) -> None:
     """Each column's part of R leaves for `a` before its reflector is made, so that the workspace ends as V."""
-    team, rows, cols = args.team, args.a.rows, args.a.cols
+    team, rows, cols, steps = args.team, args.a.rows, args.a.cols, args.v.cols
     a, columns = member_of(args.a, member, like), rows_in(args.call, workspace, like)
+    for j in team_range(team, 0, args.order.rows):
+        index_of(args.order, member, j)[0] = j
     load_panel(args, columns, a, like)
     for k in span(0, cols):
-        for i in team_range(team, 0, k):
+        if args.order.rows and k < steps:
+            _bring_longest(args, member, columns, k, workspace, like)
+        for i in team_range(team, 0, minimum(k, rows)):
             a[i, k], columns[k, i] = columns[k, i], 0
-        tau, beta = make_reflector(team, submatrix(columns, k, 0), k, rows, workspace, like)
-        if is_leader(team):
-            a[k, k] = beta
-            note_tau(member_of(args.taus, member, like), k, tau)
-        _reflect(team, columns, k, tau, submatrix(columns, k + 1, 0), rows, cols - k - 1, like)
-    panel = transposed(columns)
-    copy_tile(team, member_of(args.v, member, like), panel, rows, cols, is_by_rows(args.v), like)
+        if k < steps:
+            tau, beta = make_reflector(team, submatrix(columns, k, 0), k, rows, workspace, like)
+            if is_leader(team):
+                a[k, k] = beta
+                note_tau(member_of(args.taus, member, like), k, tau)
+            _reflect(team, columns, k, tau, submatrix(columns, k + 1, 0), rows, cols - k - 1, like)
+    copy_tile(team, member_of(args.v, member, like), transposed(columns), rows, steps, is_by_rows(args.v), like)
 
 
 @device

@@ -54,10 +54,15 @@ def group_sum(team: Params, scratch: Pointer, x: LaneNumber) -> LaneNumber:
 
 
 @device
-def group_max(team: Params, scratch: Pointer, x: LaneNumber) -> LaneNumber:
+def sub_group_max(team: Params, x: LaneNumber) -> LaneNumber:
     for halving in unrolled(halvings(x)):
         x = larger(x, exchanged(x, halving))
-    largest = team_max(team, lane_of(x, 0))
+    return team_max(team, lane_of(x, 0))
+
+
+@device
+def group_max(team: Params, scratch: Pointer, x: LaneNumber) -> LaneNumber:
+    largest = sub_group_max(team, x)
     if team.size == team.width:
         sync(team)
         return largest

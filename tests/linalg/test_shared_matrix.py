@@ -5,9 +5,14 @@ import pytest
 
 import batchgemm as bg
 from batchgemm import linalg
-from batchgemm.planning.lapack import chunking
+from batchgemm.planning.lapack import chunking, systems
 from tests.linalg.matrices import hermitian, on
 from tests.reference import draw
+
+
+@pytest.fixture(autouse=True)
+def _even_for_few_members(monkeypatch):
+    monkeypatch.setattr(systems, "repays_sharing", lambda *_: True)
 
 
 def sides(rows, cols):

@@ -14,6 +14,8 @@ from .chunk import Chunk
 ALWAYS_WHOLE = 32  # the side up to which a square member is never blocked
 _LONG_FROM = 1 << 16  # elements
 _MIN_LONG_COLUMNS = 3
+_MIN_SHARED_ORDER = 8
+_SHARED_FROM = {"cpu": 1 << 21, "gpu": 1 << 28}  # members times the cube of the order
 
 
 class Crossover(NamedTuple):
@@ -49,6 +51,13 @@ def fits_elimination(chunk: Chunk, dtype: DType, rows: int, cols: int) -> bool:
         side = math.sqrt(device.local_memory_size / 3 / dtype.itemsize)
         size, crossover = (rows + 1) * (cols + 3), Crossover(side, side)
     return min(rows, cols) <= ALWAYS_WHOLE or size <= largest_side(chunk, dtype, crossover) ** 2
+
+
+def repays_sharing(chunk: Chunk, n: int) -> bool:
+    """Whether factoring a shared matrix for each member would take longer than the launches that factor it once."""
+    return n >= _MIN_SHARED_ORDER and chunk.batch_size * n**3 >= _SHARED_FROM.get(
+        chunk.device.kind, _SHARED_FROM["gpu"]
+    )
 
 
 def is_long(chunk: Chunk, dtype: DType, rows: int, cols: int) -> bool:

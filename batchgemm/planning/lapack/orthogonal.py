@@ -27,13 +27,13 @@ def qr(
     tau: MatrixBatch | None = None,
     order: MatrixBatch | None = None,
 ) -> None:
-    """`reflectors` may be `a`. Column pivoting, whose `order` is written, takes the fused kernel at any size."""
+    """`reflectors` may be `a`. With `order`, which it writes, it pivots columns."""
     shape = chunk, a.dtype, a.rows, max(a.cols, q.cols if q else 0)
     if a.is_empty:
         chunk.set_identity(q)
         if order and a.cols:
             chunk.kernel(kernels.SWAP, Task(starts_from_identity=True), x=order)
-    elif order or (methods.fits_elimination(*shape) and not methods.is_long(*shape)):
+    elif methods.fits_elimination(*shape) and not methods.is_long(*shape):
         chunk.kernel(
             kernels.QR,
             Task(info_a=-1),
@@ -47,7 +47,7 @@ def qr(
             pivots=order,
         )
     else:
-        reflections.qr(chunk, a, r, q, reflectors, tau)
+        reflections.qr(chunk, a, r, q, reflectors, tau, order)
 
 
 def eigh(

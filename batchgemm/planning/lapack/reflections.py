@@ -60,6 +60,7 @@ def qr(
     q: MatrixBatch | None = None,
     reflectors: MatrixBatch | None = None,
     tau: MatrixBatch | None = None,
+    order: MatrixBatch | None = None,
     *,
     compensates: bool = False,
 ) -> None:
@@ -77,10 +78,11 @@ def qr(
     chunk.pass_over(None, all_v)
     size = eliminations.team_size(chunk, 2 * m, 512)
     team = strips.team(size, rows=2) if strips.on_gpu else strips.team(1, rows=4 // strips.scalar.parts)
-    for rows, cols in eliminations.panels(strips, a):
+    for rows, cols in [(slice(None), slice(n))] if order else eliminations.panels(strips, a):
         panel, rest = factor.block(rows, cols), factor.block(rows, slice(cols.stop, None))
         block, own = v.block(rows, cols), taus.block(cols)
-        chunk.spread(_QR_PANEL, dtype, team, 1, eliminations.panel_workspace(strips, panel), a=panel, v=block, taus=own)
+        workspace = eliminations.panel_workspace(strips, panel)
+        chunk.spread(_QR_PANEL, dtype, team, 1, workspace, a=panel, order=order, v=block, taus=own)
         if not compensates:
             _reflect(chunk, rest, block, own, adjoint=True)
         elif rest.cols:

@@ -15,9 +15,8 @@ from .chunk import Chunk
 from .eliminations import halves
 from .geometry import WorkspaceShape, WorkspaceSpec
 from .matrices import MatrixBatch
-from .methods import ALWAYS_WHOLE, fits_elimination
+from .methods import ALWAYS_WHOLE, fits_elimination, repays_sharing
 
-_SHARED_FROM = 16  # the order from which one factor for all members is quicker than the one kernel
 _CHOLESKY = Task(CHOLESKY, factors=True, above=0)
 
 
@@ -194,7 +193,7 @@ def solve(
     fits = fits_elimination(chunk, a.dtype, n, n + x.cols)
     # Vectors become the columns of one matrix, which gains even where there is nothing to factor.
     gains = task.factors or (task.method == TRIANGULAR and x.cols == 1)
-    if b and gains and chunk.shares(a) and n >= _SHARED_FROM:
+    if b and gains and chunk.shares(a) and (not fits or repays_sharing(chunk, n)):
         factor = _factored_once(chunk, task, a, rcond)
         if fits and x.cols > 1:
             own = factor.task._replace(info_b=task.info_b)
