@@ -95,8 +95,7 @@ def test_bad_arguments():
         linalg.pinvh(np.eye(2, 3))
 
 
-@pytest.mark.parametrize("n", [3, 6] * IS_LARGE)
-def test_in_a_fused_function(xp, n):
+def check_fused(xp, n):
     def inverse(a):
         u, p = linalg.polar(a)
         return linalg.pinvh(p) @ u.mT
@@ -104,3 +103,13 @@ def test_in_a_fused_function(xp, n):
     a = general(n, n, "float32")[[0, 3, 5]]
     assert "call by call" not in str(bg.plan(bg.fuse(inverse), xp.array(a)))
     np.testing.assert_allclose(on(xp, bg.fuse(inverse), a), np.linalg.inv(a), 0, 1e-5)
+
+
+@pytest.mark.parametrize("n", [3, 6] * IS_LARGE)
+def test_in_a_fused_function(xp, n):
+    check_fused(xp, n)
+
+
+@pytest.mark.parametrize("n", [3, 9] * IS_LARGE)
+def test_in_a_gpus_fused_function(host, as_a_gpu, n):
+    check_fused(host, n)

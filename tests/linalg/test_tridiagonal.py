@@ -164,8 +164,7 @@ def test_bad_arguments(arguments, error, message):
         linalg.eigh_tridiagonal(**{"d": np.ones(3), "e": np.ones(2), **arguments})
 
 
-@pytest.mark.parametrize("n", [6, LONG] if IS_LARGE else [6])
-def test_in_a_fused_function(xp, n):
+def check_fused(xp, n):
     def modes(rows):
         w, v = linalg.eigh_tridiagonal(rows[..., 0, :], rows[..., 1, 1:], select="i", select_range=(1, 2))
         return v * w[..., None, :]
@@ -173,3 +172,13 @@ def test_in_a_fused_function(xp, n):
     rows = np.random.default_rng(n).uniform(-1, 1, (5, 2, n))
     assert ("call by call" in str(bg.plan(bg.fuse(modes), xp.array(rows)))) == (n == LONG)
     np.testing.assert_allclose(on(xp, bg.fuse(modes), rows), on(xp, modes, rows), 0, 1e-14)
+
+
+@pytest.mark.parametrize("n", every(2, [6, LONG]))
+def test_in_a_fused_function(xp, n):
+    check_fused(xp, n)
+
+
+@pytest.mark.parametrize("n", [14] * IS_LARGE)
+def test_in_a_gpus_fused_function(host, as_a_gpu, n):
+    check_fused(host, n)
