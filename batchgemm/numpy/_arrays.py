@@ -44,6 +44,8 @@ def dtype_of(routine: str, x: Array) -> DType:
 
 
 def converted(x: Array, dtype: DType) -> Array:
+    if isinstance(x, np.generic):  # A call would take longer to make an array of it than the whole routine took.
+        return x.astype(dtype)
     return einsum("...", x, dtype=dtype, casting="unsafe")
 
 

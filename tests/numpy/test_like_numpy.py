@@ -61,7 +61,8 @@ ON_STACKS = {
     "hermitian": lambda la, a, p, t: (svd_parts(la, -p, hermitian=True), la.pinv(p, hermitian=True)),
     "pinv": lambda la, a, p, t: (la.pinv(a), la.pinv(a, 0.5), la.pinv(a, rtol=None), la.pinv(a, rtol=t[..., 0, 0])),
     "rank": lambda la, a, p, t: (la.matrix_rank(a), la.matrix_rank(a, 1.5), la.matrix_rank(a, rtol=t[..., 0, 0])),
-    "cond": lambda la, a, p, t: [la.cond(p, order) for order in (None, -2, 1, -np.inf, "fro", "nuc")],
+    # NumPy 2.0 gives some condition numbers a complex type.
+    "cond": lambda la, a, p, t: [la.cond(p, order).real for order in (None, -2, 1, -np.inf, "fro", "nuc")],
     "norm": lambda la, a, p, t: (la.norm(a, 1, -1), la.norm(a, 2, (2, 1), True), la.matrix_norm(a, ord="nuc")),
     "vector_norm": lambda la, a, p, t: [la.vector_norm(a, axis=(2, 1), ord=order) for order in (2, 0, 3, np.inf)],
     "powers": lambda la, a, p, t: [la.matrix_power(p, n) for n in (0, 1, 6, -2)],
