@@ -8,6 +8,7 @@ import pytest
 
 import batchgemm as bg
 from tests.reference import assert_product, draw, planned
+from tests.sampling import every
 
 RANDOM = np.random.default_rng(0)
 
@@ -89,7 +90,8 @@ def test_elementary_functions_to_a_few_units_in_the_last_place(xp, dtype):
     x = np.concatenate([sizes, -sizes, np.array([np.inf, -np.inf, np.nan], dtype)])
     quick = bg.Options(tile=bg.WideTile(8, 8, 8, 2, 1))  # to compile
     with np.errstate(all="ignore"):
-        for name in "exp", "expm1", "tanh", "erf", "erfc", "log", "log1p":
+        # tests/fusion has all but erfc in both types.
+        for name in "erfc", *every(2, ("exp", "expm1", "tanh", "erf", "log", "log1p")[:: 1 if own.bits == 32 else -1]):
             function = getattr(math, name)
             exact = by_math(function, x) if function in functions[3:] else getattr(np, name)(x.astype(np.longdouble))
             result = xp.host(

@@ -8,6 +8,7 @@ from batchgemm.planning.gemm.promotion import product_types
 from batchgemm_kernels.abi.scalars import SCALAR_TYPES
 from tests.libraries import Cupy
 from tests.reference import assert_product, check_gemm, draw
+from tests.sampling import IS_LARGE
 
 # Each type is read once, and each kind of conversion is made.
 MIXED = [
@@ -116,10 +117,13 @@ def with_bfloat16(request):
     return request.getfixturevalue("host") if request.param == "cpu" else Cupy(request.getfixturevalue("cupy"))
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("options", [None, bg.Options(kernel="wide_tile")], ids=["auto", "wide_tile"])
-def test_16_bit_types_are_summed_in_float32(with_bfloat16, dtype, options):
+# test_wide_tile.py has float16 on that kernel.
+@pytest.mark.parametrize(
+    ("kernel", "dtype"), list(itertools.product(("auto", "wide_tile"), ("bfloat16", "float16")))[: 3 + IS_LARGE]
+)
+def test_16_bit_types_are_summed_in_float32(with_bfloat16, kernel, dtype):
     library, random = with_bfloat16, np.random.default_rng(0)
+    options = None if kernel == "auto" else bg.Options(kernel=kernel)
     for size, ops in ((3, 3, 3), "NN"), ((20, 35, 300), "TN"), ((17, 9, 40), "NT"):
         check_gemm(library, dtype, size, ops, 0.7, 1.3, batch=9, options=options)
     a, b = draw(random, (2, 20, 70), dtype), draw(random, (2, 70, 30), dtype)

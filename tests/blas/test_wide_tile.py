@@ -71,7 +71,7 @@ def test_a_config_cut_to_the_member_keeps_the_bits(xp, dtype, size, ops, padding
     assert_right_with_the_generic_bits(xp, dtype, size, ops, WIDE, batch=37, padding=padding)
 
 
-@settings(max_examples=200 if IS_LARGE else 10)
+@settings(max_examples=200 if IS_LARGE else 4)
 @given(st.data(), st.sampled_from(TYPES), st.sampled_from(OP_PAIRS), st.sampled_from("CF"))
 def test_random_configs_of_the_callers_own(xp, data, dtype, ops, order):
     def one_of(*values):

@@ -15,7 +15,7 @@ from batchgemm.call import placement
 from batchgemm.interop import streaming
 from batchgemm.planning.fused import contraction, in_steps
 from tests.interop.cases import whole
-from tests.sampling import IS_LARGE
+from tests.sampling import IS_LARGE, every
 
 EXTENTS = dict(zip("abcdeijklqB", (3, 4, 2, 5, 300, 2, 3, 4, 2, 4, 2), strict=True))
 QUADRATURE = "eq,eqai,eqbi->eab"
@@ -75,11 +75,14 @@ def test_random_contractions_on_any_strides(monkeypatch, arguments, rearranges):
     assert_same(bg.einsum(*arguments), np.einsum(*arguments))
 
 
+TYPES = [("float32", "complex64"), ("int8", "int8"), ("bool", "bool"), ("float16", "float16"), ("int32", "float32")]
+
+
+# Few members take the products' kernels, whose types tests/blas has. Many take a fused kernel.
 @pytest.mark.parametrize(
-    "dtypes",
-    [("float32", "complex64"), ("int8", "int8"), ("bool", "bool"), ("float16", "float16"), ("int32", "float32")],
+    ("subscripts", "dtypes"),
+    [*(("aij,ajk,ak->ai", each) for each in every(5, TYPES)), *(("eij,ejk,ek->ei", each) for each in TYPES)],
 )
-@pytest.mark.parametrize("subscripts", ["aij,ajk,ak->ai", "eij,ejk,ek->ei"])
 def test_types(dtypes, subscripts):
     a, b, c = (each.astype(dtype) for each, dtype in zip(operands_of(subscripts), (*dtypes, dtypes[0]), strict=True))
     assert_same(bg.einsum(subscripts, a, b, c), np.einsum(subscripts, a, b, c))

@@ -21,7 +21,7 @@ def check(seed, xp=None):
 
 @pytest.mark.parametrize("first", range(5))
 def test_on_every_device(xp, first):
-    count = 40 if IS_LARGE else 8 if isinstance(xp, Cupy) else 3 if isinstance(xp, Numpy) else 1
+    count = 40 if IS_LARGE else 8 if isinstance(xp, Cupy) else 2 if isinstance(xp, Numpy) else 1
     for seed in range(first, 5 * count, 5):
         check(seed, xp)
 

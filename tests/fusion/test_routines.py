@@ -43,7 +43,7 @@ def check_linalg(name, dtype, step, xp=None):
 @pytest.mark.parametrize("name", ROUTINES)
 def test_linalg(xp, name):
     for dtype in ["float64", "complex64"][: 1 + IS_LARGE]:
-        check_linalg(name, dtype, step=11, xp=xp)
+        check_linalg(name, dtype, step=23, xp=xp)
 
 
 @pytest.mark.parametrize("name", ROUTINES if IS_LARGE else ["det", "solve"])

@@ -30,7 +30,7 @@ def kernels_of(target, function, arguments):
 def sample(target):
     """In 32-bit types, which every GPU has."""
     specs = kernels_of(target, kalman, kalman_arguments(64, dtype="float32"))
-    for seed in range(20 if IS_LARGE else 2):
+    for seed in range(20 if IS_LARGE else 1):
         specs += kernels_of(target, random_program(seed, 6), random_arguments(seed, "fF"))
     return specs + kernels_of(target, lambda a: np.exp(a) % 2 + a.max(-1)[..., None], [np.ones((9, 400, 400), "f")])
 

@@ -152,7 +152,7 @@ def test_a_linalg_routine_on_a_shape_of_ones_own(bench, timings, routine, shape,
 
 def test_scipy_is_an_optional_peer(bench, timings, monkeypatch):
     monkeypatch.setitem(sys.modules, "scipy", None)
-    status, output = bench("--routine", "inv", "--shape", 5, "--dtype", "float64", "--batch", 20)
+    status, output = bench("--routine", "eigh", "--shape", 5, "--dtype", "float64", "--batch", 20)
     assert (status, "SciPy is left out" in output, output.count("SciPy"), "NumPy" in output) == (0, True, 1, True)
 
 

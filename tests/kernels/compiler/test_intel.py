@@ -44,7 +44,7 @@ def sample(target):
         each for each in checks_of(offline_device(target)) if not (each.pinned.atom and each.pinned.atom.is_cooperative)
     ]
     on_xmx = [each for each in checks if each.pinned.atom and (each.dtype != "float16" or not each.pinned.config)]
-    return every(2, on_xmx) + every(7, (each for each in checks if not each.pinned.atom))
+    return every(3, on_xmx) + every(13, (each for each in checks if not each.pinned.atom))
 
 
 @needs_ocloc

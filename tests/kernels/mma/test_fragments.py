@@ -2,6 +2,7 @@
 
 import functools
 
+import ml_dtypes  # noqa: F401  (NumPy then knows bfloat16 by name)
 import numpy as np
 import pytest
 
