@@ -13,11 +13,13 @@ import numpy as np
 from .formulas import DISTINCT, Computation, Operand, gaussian
 from .linalg_problems import LinalgProblem
 from .places import Array, Place
+from .results import OURS
 from .workload import HostArray, WrongResultError
 
 BANDS = 2  # on each side of the diagonal
 ROOT = 3  # `fractional_matrix_power` takes this one
 _MAX_RATIO = 50  # as in LAPACK's tests of its eigenvalue routines
+_MAX_PEERS_RATIO = 2000  # A peer must only compute the same thing, and a GPU library's Jacobi method errs more.
 _CHECKED_ELEMENTS = 1 << 18  # The check runs on the host, so large members are repeated sooner.
 _TAYLOR_TERMS, _SQUARINGS = 18, 2  # They reach double precision for a 2-norm of up to 4.
 Errors = Iterator[tuple[HostArray, HostArray]]  # each with the matrix beside whose norm it must be small
@@ -63,7 +65,8 @@ class RoutineProblem(Computation):
         last = np.arange(batch)[-self.distinct :] % self.distinct
         operands = [values[last] if is_stack else values for values, is_stack in self.operands()]
         found = [place.host(result[batch - len(last) :]) for result in results]
-        if any(len(each) != len(last) for each in found) or not self.ratio(operands, found) < _MAX_RATIO:
+        limit = _MAX_RATIO if who == OURS else _MAX_PEERS_RATIO
+        if any(len(each) != len(last) for each in found) or not self.ratio(operands, found) < limit:
             raise WrongResultError(f"{who} computed a wrong result for {self}")
 
     def _ratio_of(self, errors: Callable[..., Errors], arrays: list[HostArray]) -> float:
