@@ -30,6 +30,7 @@ BLAS_TYPES = ("float64", "float32", "complex128", "complex64")  # the most used 
 # A CPU's dot kernel needs two of its widest vectors.
 _ORDERS = {"cpu": (32, 2), "gpu": (2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)}
 _MEMBERS, _MANY_MEMBERS = 64, 4096
+_SMALL, _LARGE = 16, 300
 
 
 def _call(routine: Any, *arrays: object, **options: object) -> Call:
@@ -64,6 +65,21 @@ def _calls(stack: Callable[..., TensorLayout], dtype: str, m: int, n: int, k: in
     yield _call(trsm, square, a)
 
 
+def _further_calls(dtype: str) -> Iterator[Call]:
+    """Large members, and the routines that fewer programs use."""
+
+    def stack(members: int, *core: int) -> TensorLayout:
+        return dense_layout((members, *core), dtype_named(dtype), GRANULE)
+
+    large, small, sides = stack(2, _LARGE, _LARGE), stack(_MEMBERS, _SMALL, _SMALL), stack(_MEMBERS, _SMALL, 1)
+    yield from (_call(routine, large) for routine in (linalg.cholesky, linalg.inv, linalg.eigh, linalg.expm))
+    yield from (_call(routine, stack(2, 2 * _LARGE, _LARGE)) for routine in (linalg.qr, linalg.svd))
+    yield _call(linalg.solve, large, stack(2, _LARGE, 1))
+    yield from (_call(routine, small) for routine in (linalg.eig, linalg.sqrtm, linalg.logm))
+    yield _call(linalg.solve_banded, (1, 1), stack(_MEMBERS, 3, _SMALL), sides)
+    yield _call(linalg.solve_sylvester, small, small, small)
+
+
 def specs_of(call: Call, device: Device, specialised: bool) -> Iterator[KernelSpec]:
     """Those of a call on layouts, with new results."""
     binding = Binding(call.routine, call.options, call.arrays, device)
@@ -92,13 +108,17 @@ def needed_kernels(device: Device, dtypes: Sequence[str], shapes: Sequence[Sizes
         from ..runtime.host import LAUNCHER, WORKER
 
         specs += LAUNCHER, WORKER
+    dtypes = [dtype for dtype in dtypes if device.has_float64 or dtype not in ("float64", "complex128")]
     for dtype in dtypes:
-        if device.has_float64 or dtype not in ("float64", "complex128"):
-            for n in _ORDERS["cpu" if device.kind == "cpu" else "gpu"]:
-                specs += specs_for(device, dtype, (n, n, n), specialised=False)
-            for sizes in shapes:
-                specs += specs_for(device, dtype, sizes, specialised=False)
-                specs += specs_for(device, dtype, sizes, specialised=True)
+        for n in _ORDERS["cpu" if device.kind == "cpu" else "gpu"]:
+            specs += specs_for(device, dtype, (n, n, n), specialised=False)
+        for sizes in shapes:
+            specs += specs_for(device, dtype, sizes, specialised=False)
+            specs += specs_for(device, dtype, sizes, specialised=True)
+    # These come last, since a wheel's build has a time limit.
+    for dtype in dtypes:
+        for call in _further_calls(dtype) if dtype in BLAS_TYPES else ():
+            specs += specs_of(call, device, specialised=False)
     families: dict[object, list[KernelSpec]] = {}
     for spec in dict.fromkeys(specs):
         families.setdefault((spec.source, spec.template_args), []).append(spec)

@@ -19,11 +19,7 @@ _TIME_LIMIT = 150  # seconds, after which a slow machine leaves the rest to thei
 def main() -> None:
     device, deadline = host.context().device, time.monotonic() + _TIME_LIMIT
     families = [[(spec, device.target) for spec in family] for family in needed_kernels(device, BLAS_TYPES)]
-    # Real types come before the time runs out.
-    real, complex_ = (
-        [[(spec, LOWERING)] for spec in fused_parts(device, types)] for types in (BLAS_TYPES[:2], BLAS_TYPES[2:])
-    )
-    families = real + families + complex_
+    families = [[(spec, LOWERING)] for spec in fused_parts(device, BLAS_TYPES)] + families
 
     def check_time() -> None:
         if time.monotonic() > deadline:

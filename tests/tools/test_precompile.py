@@ -37,8 +37,8 @@ def test_the_list_has_every_kernel_that_plain_calls_load(monkeypatch):
     loaded, load = set(), CONTEXT.load
     monkeypatch.setattr(Specialisation, "is_due", lambda *_: False)
     monkeypatch.setattr(CONTEXT, "load", lambda spec: loaded.add(spec) or load(spec))
-    for n in 1, 2, 3, 7, 30, 64:
-        a = np.random.default_rng(n).random((70, n, n))
+    for n in 1, 2, 3, 7, 30, 64, 250:
+        a = np.random.default_rng(n).random((70 if n < 100 else 2, n, n))
         a = a @ a.mT + np.eye(n)
         for routine in linalg.cholesky, linalg.inv, linalg.eigh, linalg.svd, linalg.det, linalg.qr, linalg.lu_factor:
             routine(a)
