@@ -23,7 +23,7 @@ from ._faults import unconverged
 # In epsilons. Rounding leaves less than this of a dependent column, however long, beside the largest singular value.
 _LSTSQ_CUTOFF = 32
 _MAX_PINV_CUTOFF = 1024  # SciPy's grows with the length, until it clears every value of a tall 32-bit matrix
-_RANK = Result("rank", (), np.dtype("int64"))
+RANK = Result("rank", (), np.dtype("int64"))
 _IS_GELSY = {None: False, "gelsd": False, "gelss": False, "gelsy": True}
 
 
@@ -32,7 +32,7 @@ def _inverse_factors(
 ) -> tuple[MatrixBatch, MatrixBatch]:
     """u and vh, such that the pseudo-inverse is vh^H u^H."""
     k = min(a.rows, a.cols)
-    if chunk.shares(a):
+    if chunk.can_factor_once(a):
         once = chunk.once()
         own_rank, own_s = (
             each and once.temporary(name, each.rows, 1, each.dtype) for name, each in (("rank", rank), ("s", s))
@@ -51,7 +51,7 @@ def _inverse_factors(
     return u, vh
 
 
-def _tolerance(routine: str, name: str, value: object) -> float | None:
+def read_tolerance(routine: str, name: str, value: object) -> float | None:
     if value is None:
         return None
     if not isinstance(value, numbers.Real):
@@ -73,7 +73,7 @@ def _pinv(
         chunk.gemm(x, vh.t, u.t, conjugate_a=True, conjugate_b=True)
 
     inverse = Result("x", (n, m), dtype)
-    results = [inverse, _RANK] if return_rank else [inverse]
+    results = [inverse, RANK] if return_rank else [inverse]
     checks = Checks(check_finite, return_info, unconverged)
     return chunked_signature(given, [Input("a", 2, dtype)], results, body, checks)
 
@@ -117,7 +117,7 @@ def _lstsq(
     results = [
         Result("x", (n, *cols), dtype, replaces="b" if m == n else "", overwrites=overwrite_b and m == n),
         Result("residues", cols if has_residues else (0,), dtype),
-        _RANK,
+        RANK,
     ]
     if not is_gelsy:
         results.append(Result("s", (k,), real_type(dtype)))
@@ -156,7 +156,7 @@ def pinv(
     check_finite, out, return_info, device
         See `batchgemm.linalg`.
     """
-    atol, rtol = _tolerance("pinv", "atol", atol), _tolerance("pinv", "rtol", rtol)
+    atol, rtol = read_tolerance("pinv", "atol", atol), read_tolerance("pinv", "rtol", rtol)
     return Call(_PINV, (a, out), (atol, rtol, bool(return_rank), bool(check_finite), bool(return_info)), device)
 
 
@@ -202,5 +202,5 @@ def lstsq(
     array([2.])
     """
     is_gelsy = choice("lstsq", "lapack_driver", lapack_driver, _IS_GELSY)
-    options = _tolerance("lstsq", "cond", cond), is_gelsy, bool(overwrite_b), bool(check_finite), bool(return_info)
+    options = read_tolerance("lstsq", "cond", cond), is_gelsy, bool(overwrite_b), bool(check_finite), bool(return_info)
     return Call(_LSTSQ, (a, b, out), options, device)

@@ -19,7 +19,7 @@ from ..planning.lapack.chunking import chunked_signature
 from ..planning.lapack.kernels import LapackKernel
 from ..planning.lapack.matrices import MatrixBatch
 from ._faults import unconverged
-from ._least_squares import _RANK, _tolerance
+from ._least_squares import RANK, read_tolerance
 
 _IS_LEFT = {"right": False, "left": True}
 _FROM_LOWER = Task(above=0, mirror=HERMITIAN)
@@ -83,7 +83,7 @@ def _pinvh(
         chunk.gemm(x, divided, vectors.t, conjugate_b=True)
 
     inverse = Result("x", (n, n), dtype)
-    results = [inverse, _RANK] if return_rank else [inverse]
+    results = [inverse, RANK] if return_rank else [inverse]
     checks = Checks(check_finite, return_info, unconverged)
     return chunked_signature(given, [Input("a", 2, dtype)], results, body, checks)
 
@@ -158,6 +158,6 @@ def pinvh(
     array([[0.25, 0.25],
            [0.25, 0.25]])
     """
-    cutoffs = _tolerance("pinvh", "atol", atol), _tolerance("pinvh", "rtol", rtol)
+    cutoffs = read_tolerance("pinvh", "atol", atol), read_tolerance("pinvh", "rtol", rtol)
     options = *cutoffs, bool(lower), bool(return_rank), bool(check_finite), bool(return_info)
     return Call(_PINVH, (a, out), options, device)

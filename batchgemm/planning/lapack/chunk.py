@@ -65,8 +65,12 @@ class Chunk:
         """Whether one matrix serves several members."""
         return self.members > 1 and not a.batch_stride
 
+    def can_factor_once(self, a: MatrixBatch) -> bool:
+        """The shared matrix's code must be the members' first."""
+        return self.shares(a) and not self.has_codes
+
     def once(self) -> Chunk:
-        """For the work on a shared matrix. It must come before any other that reports, and `adopt_codes` after it."""
+        """For the work on a shared matrix, which `adopt_codes` must follow."""
         other = self.of(1)
         other.temporaries, other._prefix = self.shared_temporaries, "shared temporary"
         other.info = self.info and other.temporary("code", 1, 1, INDEX)

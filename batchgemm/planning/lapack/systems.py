@@ -31,8 +31,7 @@ def fused(
 ) -> None:
     """The kernel of `kernels/lapack/solve.py`. The task gives the structure of `a`."""
     x, estimates = operands.get("x"), operands.get("summary") is not None
-    is_banded = task.method == LU and (task.below, task.above) != (ALL, ALL)
-    applies_structure = task.mirror or task.conjugates or is_banded or (task.method == TRIANGULAR and estimates)
+    applies_structure = task.mirror or task.conjugates or (task.method == TRIANGULAR and estimates)
     if not (chunk.checks_finite and task.info_a):
         a = a.as_in(task)
     workspace = WorkspaceSpec(
@@ -193,7 +192,7 @@ def solve(
     fits = fits_elimination(chunk, a.dtype, n, n + x.cols)
     # Vectors become the columns of one matrix, which gains even where there is nothing to factor.
     gains = task.factors or (task.method == TRIANGULAR and x.cols == 1)
-    if b and gains and chunk.shares(a) and (not fits or repays_sharing(chunk, n)):
+    if b and gains and chunk.can_factor_once(a) and (not fits or repays_sharing(chunk, n)):
         factor = _factored_once(chunk, task, a, rcond)
         if fits and x.cols > 1:
             own = factor.task._replace(info_b=task.info_b)
