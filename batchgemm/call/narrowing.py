@@ -35,7 +35,8 @@ class Narrowing:
 
     def run(self, arrays: list[Array], addresses: Sequence[int]) -> None:
         """Put a new real array in the place of each result."""
-        used, used_addresses = [], []
+        used: list[Array] = []
+        used_addresses: list[int] = []
         for position, layout, allocate in self._results:
             try:
                 real, address = allocate(arrays)

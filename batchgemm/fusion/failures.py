@@ -46,7 +46,8 @@ class Failures:
         is_refused = lowest < 0 if checks.finite else lowest == STRAY_PIVOTS
         failure = positive if raises else 0
         if checks.max_failure and not raises and 0 not in info.core:
-            worst = reduced("max", np.where(info <= checks.max_failure, info, 0), axes)
+            failures: Any = np.where(info <= checks.max_failure, info, 0)
+            worst = reduced("max", failures, axes)
             failure = np.where(worst > 0, worst + offset, 0)
         self._errors = _first(self._errors, np.where(is_refused, lowest - offset, failure))
         if self.return_info:

@@ -92,8 +92,9 @@ def _approximate(
     last = 2 * (_DOUBLE_DEGREE if largest_exponent(power) > 127 else _SINGLE_DEGREE)
     for step in range(last - 1):
         term = last - step
-        top, bottom = (power + (term >> 1), 2 * term) if term & 1 else ((term >> 1) - power, 2 * term - 2)
-        copy_triangle(team, spare, y, n, top / bottom, 1)
+        half = number(term >> 1, power)
+        coefficient = (half + power) / (2 * term) if term & 1 else (half - power) / (2 * term - 2)
+        copy_triangle(team, spare, y, n, coefficient, 1)
         solve_triangles(team, y, spare, t, n)
     return roots
 
@@ -164,7 +165,7 @@ def _fractional_power(
     for step in range(most + 1):
         if step:
             multiply_triangles(team, y, y, spare, n, roots >= step)
-        reached = times_power_of_two(power, smaller(step - roots, zeros_like(roots)))
+        reached = times_power_of_two(power, smaller(number(step, roots) - roots, zeros_like(roots)))
         sync(team)
         for k in team_range(team, 0, n):  # Squaring would double their errors each time.
             size, angle = real(values[k]), imag(values[k])
