@@ -16,6 +16,7 @@ from ..lang.algebra import (
     imag,
     largest_exponent,
     log,
+    number,
     phase_of,
     raised_to,
     real,
