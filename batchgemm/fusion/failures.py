@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from batchgemm_kernels.abi.schur_methods import SINGULAR
+
 from ..call.errors import STRAY_PIVOTS
 from ..core.dtypes import INDEX
 from ..core.signature import ILL_CONDITIONED, OPERATION_STEP, WARNS, Checks, Operation
@@ -46,7 +48,9 @@ class Failures:
         is_refused = lowest < 0 if checks.finite else lowest == STRAY_PIVOTS
         failure = positive if raises else 0
         if checks.max_failure and not raises and 0 not in info.core:
-            failures: Any = np.where(info <= checks.max_failure, info, 0)
+            # A caller who gets codes gets no warning, and must still learn why a result is NaN.
+            counts = info != SINGULAR if self.return_info else info <= checks.max_failure
+            failures: Any = np.where(counts, info, 0)
             worst = reduced("max", failures, axes)
             failure = np.where(worst > 0, worst + offset, 0)
         self._errors = _first(self._errors, np.where(is_refused, lowest - offset, failure))

@@ -304,6 +304,13 @@ def test_inside_a_fused_function(xp, routine, count, dtype):
     assert_fuses(function, with_real_functions(21, 4, dtype), xp=xp, kernels=1, roundings=500)
 
 
+def test_a_fused_functions_codes_tell_of_a_root_that_does_not_exist():
+    a = np.array([[[0.0, 1], [0, 0]], [[4, 0], [0, 0]], [[4, 0], [0, 1]]])
+    root, info = bg.fuse(lambda a: 2 * linalg.sqrtm(a))(a, return_info=True)
+    assert info.tolist() == [NO_RESULT, 0, 0]
+    assert np.isnan(root).any((1, 2)).tolist() == [True, False, False]
+
+
 def triangular_spec(target, routine, count, dtype, n):
     device = dataclasses.replace(offline_device(target), max_group_size=256)
     arrays = [dense_layout((64, n, n), np.dtype(dtype))] * count
