@@ -30,3 +30,11 @@ def test_the_bounds_admit_pytorchs_runtimes_and_no_dpctl_that_orders_each_thread
     intel = required("linux", "x86_64", "3.13")
     assert all(version in intel["intel-opencl-rt"] for version in ("2026.0.0", "2026.1.0"))
     assert list(intel["dpctl"].filter(["0.22.1", "0.23.0"])) == ["0.22.1"]
+
+
+def test_the_build_has_all_that_it_imports(run_python):
+    """Without one of them, the wheel gets no kernels. Numba brings NumPy and llvmlite."""
+    (for_build,) = re.findall(r"^requires = \[$(.*?)^\]", PROJECT, re.MULTILINE | re.DOTALL)
+    present = {Requirement(each).name for each in re.findall(r'^ +"(.*)",', for_build, re.MULTILINE)} | {"numpy"}
+    absent = required("linux", "x86_64", "3.13").keys() - present
+    run_python(f"import sys; sys.modules.update(dict.fromkeys({absent})); import batchgemm.tools.wheel_kernels")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..abi.lapack_params import HERMITIAN
+from ..abi.lapack_params import ALL, HERMITIAN
 from ..abi.scalars import ScalarType
-from ..lang import Params, Pointer, device, minimum, span, unrolled
+from ..lang import Params, Pointer, Registers, device, minimum, span, unrolled
 from ..lang.algebra import (
     abs1,
     conj,
@@ -34,25 +34,40 @@ _MAX_ROWS = 8  # that a work-item reads before it writes
 
 
 @device
-def _structured_strip(args: Params, a: Matrix, i: int, j: int, like: LaneNumber) -> LaneNumber:
-    """A strip of the matrix that the band, the symmetry and the conjugation make of `a`."""
-    view, last = args.a, j + lane_count(like) - 1
-    x = like
-    if i < view.rows and j < view.cols:
-        if last - i >= -view.below and j - i <= view.above:
-            x = read_strip(a, i, j, view.cols, like)
-            if j - i < -view.below or last - i > view.above:
-                diagonal = positions(j - i, like)
-                x = where((diagonal >= -view.below) & (diagonal <= view.above), x, 0)
-        if args.mirror and last >= i:
-            diagonal = positions(j - i, like)
-            mirrored = read_strip(transposed(a), i, j, view.cols, like)
-            if args.mirror == HERMITIAN:
-                mirrored = where(diagonal == 0, real(mirrored), conj(mirrored))
-            x = where(diagonal >= 0, mirrored, x)
-    if view.unit:
-        x = where(positions(j - i, like) == 0, 1, x)
-    return conj_if(args.conjugates, x)
+def _read_rows(
+    team: Params, held: Registers, a: Matrix, view: Params, top: int, j: int, wanted: bool, like: LaneNumber
+) -> None:
+    """One branch covers all the loads, so that none waits for another. A row past the last repeats that."""
+    for r in unrolled(team.rows):
+        held[r] = like
+    if wanted and top < view.rows and j < view.cols:
+        for r in unrolled(team.rows):
+            held[r] = read_strip(a, minimum(top + r, view.rows - 1), j, view.cols, like)
+
+
+@device
+def _apply_structure(args: Params, held: Registers, a: Matrix, top: int, j: int, like: LaneNumber) -> None:
+    """Make the strips those of the matrix that the band, the symmetry and the conjugation make of `a`."""
+    team, view, mirrored = args.team, args.a, numbers(like, _MAX_ROWS)
+    if args.mirror:
+        _read_rows(team, mirrored, transposed(a), view, top, j, j + lane_count(like) > top, like)
+    for r in unrolled(team.rows):
+        diagonal = positions(j - top - r, like)
+        x = where((diagonal >= -view.below) & (diagonal <= view.above), held[r], 0)
+        if args.mirror == HERMITIAN:
+            x = where(diagonal > 0, conj(mirrored[r]), where(diagonal == 0, real(x), x))
+        elif args.mirror:
+            x = where(diagonal > 0, mirrored[r], x)
+        x = x if top + r < view.rows else like
+        held[r] = conj_if(args.conjugates, where(diagonal == 0, 1, x) if view.unit else x)
+
+
+@device
+def _nan_flag(team: Params, held: Registers, like: LaneNumber) -> LaneNumber:
+    flag = like
+    for r in unrolled(team.rows):
+        flag = plus_product(flag, held[r], real(like))
+    return flag
 
 
 @device
@@ -80,18 +95,19 @@ def _copy(args: Params, member: int, part: int, workspace: Pointer, like: LaneNu
     first = part * args.rows_per_part
     end = minimum(first + args.rows_per_part, args.rows)
     held = numbers(like, _MAX_ROWS)
+    view, lanes = args.a, lane_count(like)
+    is_structured = minimum(view.below, view.above) < ALL or (view.unit | args.mirror | args.conjugates) != 0
     nan_flag, norm = like, zero
     for top in span(first, end, team.rows):
-        for j in team_range(team, 0, cols, lane_count(like)):
-            for r in unrolled(team.rows):
-                held[r] = _structured_strip(args, a, top + r, j, like) if top + r < end else like
+        for j in team_range(team, 0, cols, lanes):
+            touches_band = j + lanes - top > -view.below and j - top - team.rows < view.above
+            _read_rows(team, held, a, view, top, j, touches_band or args.checks_all != 0, like)
+            if args.checks_all:
+                nan_flag += _nan_flag(team, held, like)
+            if is_structured or top + team.rows > view.rows:
+                _apply_structure(args, held, a, top, j, like)
             if args.code or args.norms.rows:
-                flag = like
-                for r in unrolled(team.rows):
-                    is_whole = args.checks_all and top + r < end and j < args.a.cols
-                    seen = read_strip(a, top + r, j, args.a.cols, like) if is_whole else held[r]
-                    flag = plus_product(flag, seen, zero)
-                nan_flag += flag
+                nan_flag += _nan_flag(team, held, like)
             if args.sums.rows:
                 total = read_strip(sums, part, j, cols, like) if top > first else zero
                 for r in unrolled(team.rows):

@@ -12,6 +12,7 @@ from tests.reference import draw
 
 IS_CURRENT = tuple(map(int, scipy.__version__.split(".")[:2])) >= (1, 18)
 ROUTINES = [name for name in linalg.__all__ if name[0].islower() and name != "blas"]
+CHANGED_IN_1_18 = "eigvals", "logm", "sqrtm"
 STRUCTURES = "gen", "general", "sym", "symmetric", "her", "hermitian", "pos", "positive definite"
 BANDS = {"diagonal": (0, 0), "upper triangular": (0, 9), "lower triangular": (9, 0), "tridiagonal": (1, 1)}
 
@@ -85,7 +86,7 @@ def assert_alike(ours, theirs, dtype, has_phases=False):
         np.testing.assert_allclose(own.astype("D"), expected.astype("D"), 0, bound)
 
 
-@pytest.mark.parametrize("name", ROUTINES)
+@pytest.mark.parametrize("name", [name for name in ROUTINES if IS_CURRENT or name not in CHANGED_IN_1_18])
 def test_a_signature_starts_as_scipys(name):
     ours = inspect.signature(getattr(linalg, name)).parameters
     theirs = inspect.signature(getattr(scipy.linalg, name, None) or np.linalg.slogdet).parameters.values()

@@ -61,7 +61,7 @@ def substitute(
     n, strips = t.rows, chunk.strips(t.dtype)
     team, tile_cols = _tiles_of(strips, n, b.cols)
     pitch = strips.pitch(tile_cols)
-    leaf = (_GPU_LEAVES if strips.on_gpu else _CPU_LEAVES)[b.cols <= _FEW_COLUMNS]
+    leaf = (_GPU_LEAVES if strips.on_gpu else _CPU_LEAVES)[b.cols <= _FEW_COLUMNS and not chunk.fills_a_gpu]
     further = 2 + (n | 1 if strips.on_gpu else 0)  # a row's divisors, and on a GPU its part of t
     if n <= _PANEL or (n <= leaf and n * (pitch + further) <= strips.room):
         chunk.spread(

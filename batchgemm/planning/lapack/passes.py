@@ -37,7 +37,9 @@ def is_large(strips: Strips, rows: int, cols: int) -> bool:
 
 def by_rows(strips: Strips, members: int, rows: int, cols: int, is_summed: bool = False) -> Cut:
     """It does not depend on the number of threads, since it decides the order of sums."""
-    team = strips.team(32 if cols <= 32 else 128 if cols <= 512 else 512, rows=4)
+    team = strips.team(
+        32 if cols <= 32 else 128 if cols <= 512 else 512, rows=8 if strips.on_gpu and strips.scalar.size <= 8 else 4
+    )
     length = ceil_div(rows, ceil_div(_GPU_GROUPS, members)) if strips.on_gpu else ceil_div(_CPU_PART, cols)
     length = round_up(max(length, ceil_div(rows, _MAX_SUMMED_PARTS) if is_summed else 1), team.rows)
     return Cut(team, ceil_div(rows, length), length)
