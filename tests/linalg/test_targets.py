@@ -14,6 +14,7 @@ from batchgemm.tools.precompile import specs_for, specs_of
 from batchgemm_kernels.abi.lapack_params import OperandViews
 from batchgemm_kernels.compiler.client import compiler
 from batchgemm_kernels.compiler.listings import listing
+from batchgemm_kernels.compiler.targets.spirv_words import parsed
 from tests.kernels.compiler.outside_tools import (
     needs_iga64,
     needs_ocloc,
@@ -21,8 +22,8 @@ from tests.kernels.compiler.outside_tools import (
     needs_spirv_val,
 )
 from tests.kernels.compiler.test_amdgpu import needs_the_back_end
-from tests.kernels.compiler.test_intel import assert_fits
-from tests.sampling import pairs
+from tests.kernels.compiler.test_intel import FLOAT64_CAPABILITY, assert_fits
+from tests.sampling import every, pairs
 
 
 def spec_of(target, routine, n, dtype, is_specialised=False):
@@ -89,4 +90,33 @@ def test_an_intel_kernel_is_valid_and_fits(target, dtype, spec):
 @pytest.mark.parametrize(("target", "routine"), [("gfx942", linalg.inv), ("gfx1100", linalg.eigh)])
 def test_an_amd_kernel_links(target, routine):
     code = listing(spec_of(target, routine, 24, "complex64"), target)
+    assert (code.spilled, code.stack, "_f64" in code.assembly) == (0, 0, False)
+
+
+def blocked_kernels(target, dtype):
+    """One form of each kernel for large members, by name."""
+    specs = specs_for(offline_device(target), dtype, (300, 300, 300), specialised=False)
+    return {spec.source.partition(":")[2]: spec for spec in specs if ".blocked." in spec.source}
+
+
+BLOCKED = list(blocked_kernels("dg2", "complex64"))
+
+
+@needs_ocloc
+@needs_iga64
+@needs_spirv_val
+@pytest.mark.parametrize(("name", "where"), pairs(every(2, BLOCKED), [("dg2", "complex64"), ("pvc", "complex128")]))
+def test_a_blocked_kernel_is_valid_on_intel_and_does_not_spill(name, where):
+    target, dtype = where
+    spec = blocked_kernels(target, dtype)[name]
+    binary = compiler.binary(spec, target)
+    subprocess.run(["spirv-val", "-"], input=binary, check=True)
+    assert listing(spec, target).spilled == 0
+    assert (FLOAT64_CAPABILITY in parsed(binary)[1]) == (dtype == "complex128")
+
+
+@needs_the_back_end
+@pytest.mark.parametrize(("name", "target"), pairs(every(4, BLOCKED), ["gfx942", "gfx1100"]))
+def test_an_amd_kernel_for_large_members_links(name, target):
+    code = listing(blocked_kernels(target, "complex64")[name], target)
     assert (code.spilled, code.stack, "_f64" in code.assembly) == (0, 0, False)
