@@ -4,7 +4,6 @@ import pickle
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
 
-import dask.array as da
 import numpy as np
 import pytest
 
@@ -67,6 +66,7 @@ def test_its_own_parameters_come_before_ours():
 
 
 def test_dask():
+    da = pytest.importorskip("dask.array")
     lazy = [da.from_array(each, chunks=(30, -1, -1)) if each.ndim > 2 else each for each in ARGUMENTS]
     assert_close(da.compute(*step(*lazy)), EXPECTED, roundings=4000)
     a, b, *rest = UNEVEN

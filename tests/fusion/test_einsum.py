@@ -3,7 +3,6 @@
 import pickle
 import tracemalloc
 
-import dask.array as da
 import numpy as np
 import opt_einsum
 import pytest
@@ -157,6 +156,7 @@ def test_quadrature_needs_no_temporary_of_its_operands_size(request, monkeypatch
 
 
 def test_dask_device_and_plans(monkeypatch):
+    da = pytest.importorskip("dask.array")
     monkeypatch.setattr(placement, "IN_PLACE", ())
     monkeypatch.setattr(streaming, "PIECE_SIZE", 9000)
     subscripts = "qae,qbe,q->abe"

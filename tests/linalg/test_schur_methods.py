@@ -5,7 +5,6 @@ import inspect
 import subprocess
 import warnings
 
-import dask.array as da
 import numpy as np
 import pytest
 import scipy.linalg
@@ -225,6 +224,7 @@ def test_the_result_is_real_if_every_members_is(xp, function):
 
 
 def test_the_type_is_complex_where_it_must_be_known_beforehand():
+    da = pytest.importorskip("dask.array")
     a = with_real_functions(6, 3, "float64")
     expected = linalg.sqrtm(a)
     out = np.empty(a.shape, "D")
