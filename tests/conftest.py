@@ -58,6 +58,16 @@ ON_SYCL = re.compile(
 )
 
 
+def _is_sampled(item):
+    """Each kernel takes seconds to compile, so a CPU takes a sample. A machine with a GPU has the cores for all."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    if IS_LARGE or params.get("xp") in ("gpu", "cuda"):
+        return True
+    types = item.get_closest_marker("cpu_types")
+    is_other_type = types and "xp" in params and "dtype" in params and params["dtype"] not in types.args
+    return not (is_other_type or item.get_closest_marker("large"))
+
+
 def pytest_collection_modifyitems(config, items):
     left_out = set()
     for item in items:
@@ -65,7 +75,7 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker("core")
         is_on_sycl = hasattr(item, "callspec") and item.callspec.params.get("xp") == "cpu"
         is_wanted = IS_LARGE or ON_SYCL.search(item.nodeid) or (is_core and config.option.markexpr == "core")
-        if is_on_sycl and not is_wanted:
+        if (is_on_sycl and not is_wanted) or not _is_sampled(item):
             left_out.add(item)
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]

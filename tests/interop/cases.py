@@ -6,11 +6,20 @@ import batchgemm as bg
 from batchgemm import linalg
 from tests.linalg.test_like_scipy import CASES, CURRENT_CASES, leaves, operand
 
-ROUTINES = sorted({case[0] for case in CASES})
+_GENERAL, _DEFINITE, _SIDES = ("g", 2, 3, 5, 5), ("p", 2, 3, 5, 5), ("g", 3, 5, 2)
+_FURTHER_CASES = [
+    *((name, [_GENERAL], {}) for name in ("eig", "eigvals", "schur", "hessenberg", "sqrtm", "logm", "polar")),
+    ("fractional_matrix_power", [_GENERAL], {"t": 0.3}),
+    ("pinvh", [_DEFINITE], {}),
+    ("solve_sylvester", [_DEFINITE, ("p", 2, 2), _SIDES], {}),
+    *((f"solve_{kind}_lyapunov", [_DEFINITE, ("g", 3, 5, 5)], {}) for kind in ("continuous", "discrete")),
+]
+_ALL_CASES = CASES + CURRENT_CASES + _FURTHER_CASES
+ROUTINES = sorted({case[0] for case in _ALL_CASES})
 
 
 def linalg_calls(name, dtype="float64"):
-    for _, operands, arguments in (case for case in CASES + CURRENT_CASES if case[0] == name):
+    for _, operands, arguments in (case for case in _ALL_CASES if case[0] == name):
         if "subset_by_value" not in arguments:
             yield [operand(*each, dtype=dtype, seed=seed) for seed, each in enumerate(operands)], arguments
 
@@ -47,6 +56,15 @@ PRODUCTS = {
 SOLVES = {
     "lu_solve": lambda a, b, **rest: linalg.lu_solve(linalg.lu_factor(a, **rest), b, **rest),
     "cho_solve": lambda a, b, **rest: linalg.cho_solve(linalg.cho_factor(a, lower=True, **rest), b, **rest),
+}
+
+
+_BAND, _LINKS = whole(4, 6, 3, 5) + np.array([[0], [20], [0]]), whole(6, 4)
+# Each is a call that passes its arrays through `x`.
+BANDS = {
+    "solve_banded": lambda x, **rest: linalg.solve_banded((1, 1), x(_BAND), x(whole(6, 5, 2)), **rest),
+    "solveh_banded": lambda x, **rest: linalg.solveh_banded(x(_BAND[..., :2, :]), x(whole(5)), **rest),
+    "eigh_tridiagonal": lambda x, **rest: linalg.eigh_tridiagonal(x(_BAND[..., 1, :]), x(_LINKS), **rest),
 }
 
 

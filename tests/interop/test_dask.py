@@ -8,6 +8,7 @@ from batchgemm import linalg
 from batchgemm.call import placement
 from batchgemm.interop import streaming
 from tests.interop.cases import (
+    BANDS,
     BLAS,
     PADDED,
     PRODUCTS,
@@ -62,6 +63,11 @@ def test_linalg(host, name):
             found = routine(*map(chunked, arrays), **rest)
             assert isinstance(leaves(found)[0], da.Array)
             assert_same(found, routine(*arrays, **rest))
+
+
+@pytest.mark.parametrize("name", BANDS)
+def test_members_of_bands(host, name):
+    assert_same(BANDS[name](chunked), BANDS[name](np.asarray))
 
 
 @pytest.mark.parametrize("name", SOLVES)

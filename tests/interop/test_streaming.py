@@ -14,6 +14,7 @@ from batchgemm.arrays.staging import StagingBuffers
 from batchgemm.call import placement
 from batchgemm.interop import streaming
 from tests.interop.cases import (
+    BANDS,
     BLAS,
     PADDED,
     PRODUCTS,
@@ -78,6 +79,11 @@ def test_linalg(xp, device, name):
     for arrays, arguments in linalg_calls(name):
         expected = on(xp, routine, *arrays, **arguments)
         assert_same(routine(*arrays, **arguments, device=device), expected)
+
+
+@pytest.mark.parametrize("name", BANDS)
+def test_members_of_bands(device, name):
+    assert_same(BANDS[name](np.asarray, device=device), BANDS[name](np.asarray))
 
 
 @pytest.mark.parametrize("name", SOLVES)

@@ -9,7 +9,6 @@ import scipy.linalg
 import batchgemm as bg
 from batchgemm import linalg
 from batchgemm.planning.lapack import bands
-from tests.libraries import Numpy
 from tests.linalg.checks import good
 from tests.linalg.matrices import adjoint, assert_small, norm, on, wide
 from tests.linalg.test_condition import members, warning_of
@@ -19,12 +18,6 @@ from tests.sampling import IS_LARGE, every, pairs
 # The order, and the diagonals below and above. They lie on both sides of a tile's end, of a window's and of the order.
 SHAPES = [(1, 0, 0), (1, 2, 1), (2, 1, 1), (3, 1, 1), (4, 7, 9), (40, 0, 0), (17, 0, 2), (17, 2, 0), (33, 1, 0)]
 SHAPES += [(64, 1, 1), (131, 1, 1), (81, 2, 3), (97, 5, 1), (90, 11, 12), (101, 25, 2), (77, 26, 26)]
-
-
-def sampled(xp, dtype, *wanted):
-    """The host takes only the wanted types. A GPU has the time for all."""
-    if isinstance(xp, Numpy) and not IS_LARGE and dtype not in wanted:
-        pytest.skip("this type runs with BATCHGEMM_TEST_LARGE=1")
 
 
 def mask(n, below, above):
@@ -113,9 +106,14 @@ def check_dense(xp, dtype, n, below, above):
 CHECKS = [check_lu, check_cholesky, check_dense]
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize(
+    "check",
+    [
+        pytest.param(check, marks=pytest.mark.cpu_types("complex64" if check is check_cholesky else "float64"))
+        for check in CHECKS
+    ],
+)
 def test_ratios(xp, dtype, check):
-    sampled(xp, dtype, "complex64" if check is check_cholesky else "float64")
     for shape in SHAPES:
         check(xp, dtype, *shape)
 
@@ -126,9 +124,9 @@ def test_a_gpus_teams_and_windows(host, as_a_gpu, check, name):
         check(host, name, *shape)
 
 
+@pytest.mark.cpu_types("float64")
 def test_a_lone_member_has_the_bits_that_it_has_in_a_batch(xp, dtype):
     """On a CPU it leaves the lanes, and its vectors run along its columns. On a GPU it gets a larger team."""
-    sampled(xp, dtype, "float64")
     count = 20 * max(device.compute_units for device in bg.devices())
     for n, below, above in (700, 1, 1), (150, 19, 4):
         ab = draw(np.random.default_rng(n), (below + above + 1, n), dtype)
@@ -219,14 +217,15 @@ def check_warnings(xp, dtype, kind, n, scales):
 
 
 @pytest.mark.parametrize("kind", ["diagonal", "tridiagonal", "banded"])
+@pytest.mark.cpu_types("float64")
 def test_an_ill_conditioned_member_warns(xp, dtype, kind):
-    sampled(xp, dtype, "float64")
     power = np.finfo(dtype).maxexp // 2 + 8
     for n in 3, 13:
         check_warnings(xp, dtype, kind, n, [2.0**-power, 1, 2.0**power])
 
 
-@pytest.mark.parametrize("kind", ["tridiagonal", "banded"] * IS_LARGE)
+@pytest.mark.large
+@pytest.mark.parametrize("kind", ["tridiagonal", "banded"])
 def test_a_gpus_teams_estimate_the_condition(host, as_a_gpu, kind):
     check_warnings(host, "complex64", kind, 13, [1])
 
@@ -291,12 +290,14 @@ def test_in_a_fused_function(xp, kind):
     check_fused(xp, kind)
 
 
-@pytest.mark.parametrize("kind", [*FUSED] * IS_LARGE)
+@pytest.mark.large
+@pytest.mark.parametrize("kind", FUSED)
 def test_in_a_gpus_fused_function(host, as_a_gpu, kind):
     check_fused(host, kind)
 
 
-@pytest.mark.parametrize("check", CHECKS * IS_LARGE)
+@pytest.mark.large
+@pytest.mark.parametrize("check", CHECKS)
 def test_a_gpus_lone_work_items(host, as_an_nvidia_gpu, monkeypatch, check):
     """A real GPU has the local memory to give a narrow band no team."""
     monkeypatch.setattr(bands, "_kernel", bands._kernel.__wrapped__)

@@ -19,23 +19,7 @@ from tests.reference import draw
 from tests.sampling import IS_LARGE, every
 
 SIDES = 1, 2, 3, 4, 5, 8, 17
-
-
-def sample(request, dtype, *usual):
-    """Each kernel takes seconds to compile. So a CPU takes a sample of the types, and a GPU all."""
-    if not (IS_LARGE or dtype in usual or request.node.callspec.params["xp"] in ("gpu", "cuda")):
-        pytest.skip("set BATCHGEMM_TEST_LARGE=1 for this type")
-    return dtype
-
-
-@pytest.fixture
-def dtype(dtype, request):
-    return sample(request, dtype, "float64", "complex64")
-
-
-@pytest.fixture
-def one_type(dtype, request):
-    return sample(request, dtype, "float64")
+pytestmark = pytest.mark.cpu_types("float64", "complex64")
 
 
 def members(count, n, dtype):
@@ -66,9 +50,10 @@ def test_the_eigenvectors_of_hard_members(xp, dtype):
         checks.eig(xp, hard(n, dtype, for_vectors=True))
 
 
-def test_every_team_size_and_members_beyond_local_memory(xp, one_type):
+@pytest.mark.cpu_types("float64")
+def test_every_team_size_and_members_beyond_local_memory(xp, dtype):
     for n in *range(1, 36, 3), 48, 65, planner.LARGE_FROM - 1:
-        checks.eig(xp, members(3, n, one_type))
+        checks.eig(xp, members(3, n, dtype))
 
 
 @pytest.mark.parametrize("dtype", every(4, ["complex64", "float64"]))
@@ -87,14 +72,16 @@ def test_a_lone_large_member_takes_one_lane_and_has_the_bits_of_a_batch(routine,
 
 
 @pytest.mark.parametrize("region", REGIONS)
-def test_sorting(xp, one_type, region):
+@pytest.mark.cpu_types("float64")
+def test_sorting(xp, dtype, region):
     for n in SIDES:
-        checks.sorted_schur(xp, members(70, n, one_type) * (3 / n) ** 0.5, region)
+        checks.sorted_schur(xp, members(70, n, dtype) * (3 / n) ** 0.5, region)
 
 
-def test_sorting_hard_members_works_or_says_why_not(xp, one_type):
+@pytest.mark.cpu_types("float64")
+def test_sorting_hard_members_works_or_says_why_not(xp, dtype):
     for n in SIDES:
-        a = hard(n, one_type)
+        a = hard(n, dtype)
         (t, _, count), info = on(xp, linalg.schur, a, sort="lhp", return_info=True)
         assert set(info) <= {0, 2, 3}
         assert (info != 0).mean() < 0.2
@@ -102,8 +89,9 @@ def test_sorting_hard_members_works_or_says_why_not(xp, one_type):
         checks.sorted_schur(xp, a[info == 0], "lhp")
 
 
-def test_the_edges_of_the_regions_are_scipys(xp, one_type):
-    a = np.triu(np.ones((4, 4), one_type), 1) + np.diag([2, 0, -1, 1]).astype(one_type)
+@pytest.mark.cpu_types("float64")
+def test_the_edges_of_the_regions_are_scipys(xp, dtype):
+    a = np.triu(np.ones((4, 4), dtype), 1) + np.diag([2, 0, -1, 1]).astype(dtype)
     leading = {"lhp": [-1], "rhp": [2, 0, 1], "iuc": [0, -1, 1], "ouc": [2]}
     for region, values in leading.items():
         t, _, count = on(xp, linalg.schur, a, sort=region)
@@ -158,8 +146,9 @@ def test_values_alone_are_those_of_a_cycle_and_of_a_toeplitz_matrix(xp, dtype):
         assert_small(distances(good(xp, linalg.eigvals, a), wanted)[:, None], norm(a), n, dtype)
 
 
-def test_a_members_bits_do_not_depend_on_its_neighbours(xp, one_type):
-    a = hard(7, one_type)
+@pytest.mark.cpu_types("float64")
+def test_a_members_bits_do_not_depend_on_its_neighbours(xp, dtype):
+    a = hard(7, dtype)
     a[::9, 2, 3] = np.nan
     order = np.random.default_rng(0).permutation(len(a))
     for routine, options in (linalg.eig, {"left": True}), (linalg.schur, {"sort": "iuc"}):
@@ -170,8 +159,9 @@ def test_a_members_bits_do_not_depend_on_its_neighbours(xp, one_type):
 
 @pytest.mark.parametrize("routine", [linalg.eig, linalg.schur, linalg.hessenberg])
 @pytest.mark.parametrize("bad", [np.nan, np.inf])
-def test_a_member_that_is_not_finite(xp, one_type, routine, bad):
-    a = members(5, 4, one_type)
+@pytest.mark.cpu_types("float64")
+def test_a_member_that_is_not_finite(xp, dtype, routine, bad):
+    a = members(5, 4, dtype)
     a[3, 0, 3] = bad
     with pytest.raises(ValueError, match=r"a\[3\]"):
         on(xp, routine, a)
@@ -269,18 +259,19 @@ def test_as_a_gpu(as_a_gpu, host, dtype, n):
         checks.sorted_schur(host, members(11, n, dtype), "lhp")
 
 
-def test_in_a_fused_function(xp, one_type):
+@pytest.mark.cpu_types("float64")
+def test_in_a_fused_function(xp, dtype):
     def residual(a):
         w, v = linalg.eig(2 * a)
         return 2 * a @ v - v * w[..., None, :], v
 
-    a = members(21, 4, one_type)
+    a = members(21, 4, dtype)
     error, v = on(xp, bg.fuse(residual), a)
-    assert_small(error, norm(2 * a) * norm(v), 4, one_type)
-    assert_small(np.linalg.norm(v, axis=-2, keepdims=True) - 1, 1, 4, one_type)
+    assert_small(error, norm(2 * a) * norm(v), 4, dtype)
+    assert_small(np.linalg.norm(v, axis=-2, keepdims=True) - 1, 1, 4, dtype)
 
 
-@pytest.mark.skipif(not IS_LARGE, reason="set BATCHGEMM_TEST_LARGE=1")
+@pytest.mark.large
 @pytest.mark.parametrize("dtype", ["float64", "complex64"])
 @pytest.mark.parametrize("geometry", ["host", "as_a_gpu"])
 def test_all_in_one_fused_kernel(request, geometry, dtype):

@@ -19,7 +19,6 @@ from tests.linalg.matrices import (
     triangle,
     wide,
 )
-from tests.linalg.test_bands import sampled
 from tests.sampling import IS_LARGE
 
 
@@ -44,19 +43,20 @@ def check_pinvh(xp, dtype, n):
         assert_small(wide(a) @ x - wide(x) @ a, norm(a) * norm(x), n, dtype)
 
 
+@pytest.mark.cpu_types("complex64")
 def test_polar(xp, dtype):
-    sampled(xp, dtype, "complex64")
     for shape in (7, 7), (9, 4), (4, 9), *[(1, 1), (2, 2), (3, 3), (1, 5), (70, 70), (150, 140)] * IS_LARGE:
         check_polar(xp, dtype, *shape)
 
 
+@pytest.mark.cpu_types("complex64")
 def test_pinvh(xp, dtype):
-    sampled(xp, dtype, "complex64")
     for n in 7, 12, *[1, 2, 3, 70, 150] * IS_LARGE:
         check_pinvh(xp, dtype, n)
 
 
-@pytest.mark.parametrize("n", [3, 12] * IS_LARGE)
+@pytest.mark.large
+@pytest.mark.parametrize("n", [3, 12])
 def test_a_gpus_teams(host, as_a_gpu, n):
     check_pinvh(host, "complex64", n)
 
@@ -105,11 +105,13 @@ def check_fused(xp, n):
     np.testing.assert_allclose(on(xp, bg.fuse(inverse), a), np.linalg.inv(a), 0, 1e-5)
 
 
-@pytest.mark.parametrize("n", [3, 6] * IS_LARGE)
+@pytest.mark.large
+@pytest.mark.parametrize("n", [3, 6])
 def test_in_a_fused_function(xp, n):
     check_fused(xp, n)
 
 
-@pytest.mark.parametrize("n", [3, 9] * IS_LARGE)
+@pytest.mark.large
+@pytest.mark.parametrize("n", [3, 9])
 def test_in_a_gpus_fused_function(host, as_a_gpu, n):
     check_fused(host, n)

@@ -26,7 +26,7 @@ from tests.linalg import schur_methods as checks
 from tests.linalg.checks import good
 from tests.linalg.matrices import adjoint, assert_small, norm, on, wide
 from tests.linalg.schur_methods import NO_RESULT, SINGULAR, hard_members, members, with_real_functions
-from tests.sampling import IS_LARGE, every, pairs
+from tests.sampling import every, pairs
 
 SIDES = 1, 2, 3, 4, 9
 USUAL_TYPES = "float64", "complex64"
@@ -40,14 +40,7 @@ FUNCTIONS = linalg.sqrtm, linalg.logm, cube_root
 # Each equation's routine, and how many operands it has.
 EQUATIONS = (linalg.solve_sylvester, 3), (linalg.solve_continuous_lyapunov, 2), (linalg.solve_discrete_lyapunov, 2)
 ROUTINES = *((function, 1) for function in FUNCTIONS), *EQUATIONS
-
-
-@pytest.fixture
-def dtype(dtype, xp, request):
-    """A CPU takes a sample of the types, and a GPU all."""
-    if not IS_LARGE and dtype not in USUAL_TYPES and request.node.callspec.params["xp"] in ("host", "cpu"):
-        pytest.skip("set BATCHGEMM_TEST_LARGE=1 for this type")
-    return dtype
+pytestmark = pytest.mark.cpu_types(*USUAL_TYPES)
 
 
 def name(value):
@@ -235,7 +228,7 @@ def test_the_type_is_complex_where_it_must_be_known_beforehand():
         linalg.sqrtm(a, out=expected)
 
 
-@pytest.mark.skipif(not IS_LARGE, reason="set BATCHGEMM_TEST_LARGE=1 to compile more kernels")
+@pytest.mark.large
 def test_plans_and_streamed_calls_choose_the_type_as_plain_calls_do(host):
     a, device = with_real_functions(6, 3, "float64"), bg.devices()[-1]
     planned = bg.plan(linalg.sqrtm, a)

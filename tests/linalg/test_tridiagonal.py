@@ -8,8 +8,7 @@ import batchgemm as bg
 from batchgemm import linalg
 from tests.linalg.checks import good
 from tests.linalg.matrices import SPECTRAL_LIMIT, assert_orthonormal, assert_small, on, wide
-from tests.linalg.test_bands import sampled
-from tests.sampling import IS_LARGE, every
+from tests.sampling import every
 
 LONG = 130  # an order beyond that of the sweeps
 
@@ -65,26 +64,22 @@ def check(xp, dtype, n, subset=None):
     assert_spectrum(d, e, good(xp, linalg.eigvalsh_tridiagonal, d, e, **selection), None, first)
 
 
-@pytest.fixture
-def real(xp, dtype):
-    if np.dtype(dtype).kind == "c":
-        pytest.skip("the matrices are real")
-    sampled(xp, dtype, "float64")
-    return dtype
-
-
-def test_all_values(xp, real):
+@pytest.mark.cpu_types("float64")
+@pytest.mark.parametrize("dtype", ["float32", "float64"], indirect=True)
+def test_all_values(xp, dtype):
     for n in 1, 2, 3, 21, 44, LONG:
-        check(xp, real, n)
-    d, e = (np.tile(each, (2, 1)) for each in hard_kinds(LONG, real))  # So many fill a CPU's lanes.
+        check(xp, dtype, n)
+    d, e = (np.tile(each, (2, 1)) for each in hard_kinds(LONG, dtype))  # So many fill a CPU's lanes.
     assert_spectrum(d, e, good(xp, linalg.eigvalsh_tridiagonal, d, e), None, 0)
 
 
-def test_selected_values(xp, real):
+@pytest.mark.cpu_types("float64")
+@pytest.mark.parametrize("dtype", ["float32", "float64"], indirect=True)
+def test_selected_values(xp, dtype):
     for subset in (0, 0), (63, 66), (LONG - 30, LONG - 1), (5, 90):
-        check(xp, real, LONG, subset)
-    check(xp, real, 21, (3, 7))
-    check(xp, real, 400, (170, 219))
+        check(xp, dtype, LONG, subset)
+    check(xp, dtype, 21, (3, 7))
+    check(xp, dtype, 400, (170, 219))
 
 
 @pytest.mark.parametrize(("n", "subset"), every(3, [(9, (2, 6)), (LONG, (60, 64)), (LONG, (0, 2))]))
@@ -179,6 +174,7 @@ def test_in_a_fused_function(xp, n):
     check_fused(xp, n)
 
 
-@pytest.mark.parametrize("n", [14] * IS_LARGE)
+@pytest.mark.large
+@pytest.mark.parametrize("n", [14])
 def test_in_a_gpus_fused_function(host, as_a_gpu, n):
     check_fused(host, n)

@@ -6,7 +6,6 @@ import pytest
 import batchgemm as bg
 from batchgemm import linalg
 from batchgemm.call.specialisation import Specialisation
-from batchgemm.planning.fused.step import frame_spec
 from batchgemm.planning.offline import offline_device
 from batchgemm.runtime import host
 from batchgemm.tools import cli, filling, wheel_kernels
@@ -106,13 +105,14 @@ def test_fill_refuses_at_once(monkeypatch, tmp_path, capsys, arguments, folder, 
 def test_a_wheels_kernels_serve_any_compilers_but_only_its_own_sources(monkeypatch, tmp_path):
     monkeypatch.setattr(cache, "BUILT_IN", tmp_path / "built_in")
     monkeypatch.setattr(wheel_kernels, "needed_kernels", lambda *_: [PROBES])
-    monkeypatch.setattr(wheel_kernels, "fused_parts", lambda *_: [frame_spec(1, "local")])
+    part = KernelSpec(".utility.probes:fma_chains", (8,), Chains)  # An installed wheel does not have it already.
+    monkeypatch.setattr(wheel_kernels, "fused_parts", lambda *_: [part])
     wheel_kernels.main()
     monkeypatch.setattr(cache, "toolchain_digest", lambda: "another Numba")
     target = CONTEXT.device.target
     assert all(cache.find(spec, target).startswith(b"\x7fELF") for spec in PROBES)
     assert cache.find(*entry_of(PROBES[0], "thin"))
-    assert cache.find(*entry_of(frame_spec(1, "local"), "thin"))
+    assert cache.find(*entry_of(part, "thin"))
     assert cache.find(PROBES[0], "another CPU") is None
     monkeypatch.setattr(cache, "_source_digest", lambda: "edited")
     assert cache.find(PROBES[0], target) is None
