@@ -31,7 +31,8 @@ settings.load_profile("seeded")
 CORE = re.compile(
     r"test_(amdgpu|known_faults|host|host_target)\.py|test_a_short_script|test_a_drivers_build|stored_lowering"
     r"|test_a_wheels_kernels"
-    r"|test_accuracy.*(square|rectangular)_members\[host|test_spirv.*complex64|test_types.*16_bit"
+    r"|test_accuracy.*(square|rectangular)_members\[host-(float64|(float32|complex128)-(eigh|qr))"
+    r"|test_spirv.*complex64|test_types.*16_bit"
     r"|test_reference_method.*(every_alpha|a_plan_is_right|few_columns).*(float32|complex128)"
     r"|test_fragments.*(float16-row.*sm_80|barrier)|test_other_engines.*(auto_takes.*(pvc|gfx1100)|on_amx)"
     r"|test_intel.*(fits.*bfloat16|a_default_product|makes_amx)|test_an_intel_kernel"
@@ -58,6 +59,38 @@ ON_SYCL = re.compile(
 )
 
 
+# These cases count as `large`. Each differs from one that stays in its test only by a type, a shape, a seed or a row of
+# a table. The case that showed a fault does not belong here.
+LIKE_OTHERS = {
+    "test_matmul_gives_numpys_type_and_values": r"host-(int64-int32|float32-int32|bool-uint64|uint8-int16)",
+    "test_every_generic_config_with_every_op_pair_around_its_edges": r"host-(128x32|16x128)-",
+    "test_a_config_cut_to_the_member_keeps_the_bits": r"host-\w+-size[245]-",
+    "test_bias_and_gelu_on_a_shapes_own_kernel": r"host-size1",
+    "test_a_long_list_takes_few_launches_and_no_compile_for_a_size": r"host-float16",
+    "test_the_other_vector_units_with_many_cores": r"NEON",
+    # Matrix engines
+    "test_a_specialised_kernel_is_right_and_keeps_the_bits": r"host-\w+-size[1347]-",
+    "test_every_op_pair_by_the_reference_method": r"gfx90a-complex128",
+    "test_int8_is_exact": r"gfx90a|gfx1201",
+    "test_auto_takes_the_engine_and_a_plan_keeps_the_bits": r"gfx1201|dg2",
+    "test_the_cooperative_atoms_of_gpus": r"cooperative.(m8n8k16.bfloat16|m8n16k16.float16|m8n8k32)",
+    "test_a_product_feeds_the_next": r"cpu-bfloat16-row",
+    "test_other_types_and_architectures": r"sm_75-bfloat16|sm_90-complex128",
+    # Factorisations
+    "test_hard_kinds": r"host-(complex64-\w+-\((66, 66|40, 75)\)|float64-\w+-\(75, 40\))",
+    "test_a_members_bits_depend_on_neither_its_batch_nor_a_shapes_own_kernel": r"host-inv",
+    # Fused functions
+    "test_routines.py::test_linalg": (
+        r"host-(eigvals|eigvalsh|svdvals|slogdet|lu_factor|pinv|schur|solve_(continuous|discrete)_lyapunov)\]"
+    ),
+    "test_linalg_as_a_gpu": r"det",
+    "test_a_kalman_step_is_one_kernel": r"host-16",
+    "test_on_every_device": r"cpu-[124]",
+    "test_random_programs.py::test_call_by_call": r"host-2",
+}
+LIKE_ANOTHER = re.compile("|".join(rf"\b{test}\[({cases})" for test, cases in LIKE_OTHERS.items()))
+
+
 def _is_sampled(item):
     """Each kernel takes seconds to compile, so a CPU takes a sample. A machine with a GPU has the cores for all."""
     params = item.callspec.params if hasattr(item, "callspec") else {}
@@ -65,7 +98,7 @@ def _is_sampled(item):
         return True
     types = item.get_closest_marker("cpu_types")
     is_other_type = types and "xp" in params and "dtype" in params and params["dtype"] not in types.args
-    return not (is_other_type or item.get_closest_marker("large"))
+    return not (is_other_type or item.get_closest_marker("large") or LIKE_ANOTHER.search(item.nodeid))
 
 
 def pytest_collection_modifyitems(config, items):

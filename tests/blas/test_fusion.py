@@ -91,7 +91,7 @@ def test_elementary_functions_to_a_few_units_in_the_last_place(xp, dtype):
     quick = bg.Options(tile=bg.WideTile(8, 8, 8, 2, 1))  # to compile
     with np.errstate(all="ignore"):
         # tests/fusion has all but erfc in both types.
-        for name in "erfc", *every(2, ("exp", "expm1", "tanh", "erf", "log", "log1p")[:: 1 if own.bits == 32 else -1]):
+        for name in "erfc", *every(3, ("exp", "expm1", "tanh", "erf", "log", "log1p")[:: 1 if own.bits == 32 else -1]):
             function = getattr(math, name)
             exact = by_math(function, x) if function in functions[3:] else getattr(np, name)(x.astype(np.longdouble))
             result = xp.host(

@@ -22,6 +22,7 @@ def variations(dtype, seed):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.cpu_types("float32", "complex128")
 def test_every_small_size_with_every_op_pair(xp, dtype):
     choices = itertools.cycle([*itertools.product(*factors(dtype), "CF", (2, 19)), (1, 1, "C", 1)])  # 37, a prime
     for ops, size in itertools.product(OP_PAIRS, itertools.product(SMALL_SIZES, repeat=3)):
@@ -44,6 +45,7 @@ def test_every_op_pair_with_every_alpha_and_beta(xp, dtype):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.cpu_types("float64", "complex64")
 def test_sizes_around_the_tile_edges(xp, dtype):
     sizes = zip(itertools.product(EDGE_SIZES, repeat=2), itertools.cycle(DEPTHS), variations(dtype, 1))
     for (m, n), k, (ops, alpha, beta, order) in sizes:
@@ -51,6 +53,7 @@ def test_sizes_around_the_tile_edges(xp, dtype):
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.cpu_types("float32", "complex128")
 def test_few_columns_or_rows(xp, dtype):
     sizes = itertools.product((1, 3, 4, 5, 70), (1, 2, 4), (16, 35, 300, 4097))
     for (long, short, k), ops in itertools.product(sizes, ("NT", "NC", "CN")):
@@ -80,6 +83,7 @@ PLANNED = [
 
 
 @pytest.mark.parametrize("dtype", TYPES)
+@pytest.mark.cpu_types("float32", "complex128")
 def test_a_plan_is_right_and_gives_the_bits_of_the_plain_call(xp, dtype):
     choices = (choice for choice in variations(dtype, TYPES.index(dtype)) if choice[1] != 0)
     sizes = PLANNED if IS_LARGE else PLANNED[TYPES.index(dtype) % 2 :: 2]

@@ -43,7 +43,7 @@ def assert_right_with_the_generic_bits(xp, dtype, size, ops, options, beta=1.3, 
 ROWS = [(dtype, row) for dtype in TYPES for row in rows_for(offline_device("pvc"), SCALAR_TYPES[dtype])]
 
 
-@pytest.mark.parametrize(("dtype", "row"), every(7, ROWS), ids=str)
+@pytest.mark.parametrize(("dtype", "row"), every(13, ROWS), ids=str)
 def test_every_row_of_the_table_over_several_k_blocks(xp, dtype, row):
     size = 2 * row.m, row.n, 100
     tile, *_ = cut_rows((row,), size, SCALAR_TYPES[dtype], 32 << 10)
@@ -71,7 +71,7 @@ def test_a_config_cut_to_the_member_keeps_the_bits(xp, dtype, size, ops, padding
     assert_right_with_the_generic_bits(xp, dtype, size, ops, WIDE, batch=37, padding=padding)
 
 
-@settings(max_examples=200 if IS_LARGE else 4)
+@settings(max_examples=200 if IS_LARGE else 2)
 @given(st.data(), st.sampled_from(TYPES), st.sampled_from(OP_PAIRS), st.sampled_from("CF"))
 def test_random_configs_of_the_callers_own(xp, data, dtype, ops, order):
     def one_of(*values):

@@ -4,7 +4,7 @@ import pytest
 
 from tests.fusion.checks import assert_fuses
 from tests.fusion.programs import random_arguments, random_program
-from tests.libraries import Cupy, Numpy
+from tests.libraries import Cupy
 from tests.sampling import IS_LARGE
 
 TYPES = [("d", "d"), ("f", "f"), ("f", "d"), ("D", "d"), ("f", "F")]
@@ -21,7 +21,7 @@ def check(seed, xp=None):
 
 @pytest.mark.parametrize("first", range(5))
 def test_on_every_device(xp, first):
-    count = 40 if IS_LARGE else 8 if isinstance(xp, Cupy) else 2 if isinstance(xp, Numpy) else 1
+    count = 40 if IS_LARGE else 8 if isinstance(xp, Cupy) else 1
     for seed in range(first, 5 * count, 5):
         check(seed, xp)
 

@@ -98,6 +98,7 @@ def test_a_signature_starts_as_scipys(name):
 
 
 @pytest.mark.parametrize("name", sorted({case[0] for case in CASES}))
+@pytest.mark.cpu_types("float64", "complex64")
 def test_results(xp, dtype, name):
     for _, operands, arguments in (case for case in CASES + CURRENT_CASES * IS_CURRENT if case[0] == name):
         arrays = [operand(*each, dtype=dtype, seed=seed) for seed, each in enumerate(operands)]
@@ -123,6 +124,7 @@ def test_solves_from_scipys_factors(xp, dtype):
 
 
 @pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.cpu_types("float64", "complex64")
 def test_a_structure_says_what_is_read(xp, dtype, transposed):
     p, b = (operand(*each, dtype=dtype) for each in (P, B))
     for kind, (below, above) in {**BANDS, "gen": (0, 0), "sym": (0, 9), "her": (0, 9), "pos": (0, 9)}.items():

@@ -15,7 +15,7 @@ from batchgemm.planning.offline import dense_product
 from batchgemm.planning.options import Options, Pinned
 from batchgemm_kernels.abi.cpu_table import MAX_REGISTERS, VECTOR_UNITS, unit_of_size
 from tests.reference import OP_PAIRS, TYPES, check_gemm, factors, planned
-from tests.sampling import pairs
+from tests.sampling import IS_LARGE, pairs
 
 CONTEXT = NUMPY.read(np.ones(1)).context
 OTHER_UNITS = [unit for unit in VECTOR_UNITS if unit != CONTEXT.device.vector_unit]
@@ -48,7 +48,7 @@ def test_real_sums_into_a_complex_out_with_the_widest_vectors(host, monkeypatch,
 sizes = st.one_of(st.integers(1, 70), st.integers(1, 3000), st.integers(1, 10**6))
 
 
-@settings(max_examples=1500)
+@settings(max_examples=1500 if IS_LARGE else 500)
 @given(
     sizes, sizes, sizes, st.sampled_from([1, 3, 10**5]), st.sampled_from(TYPES), st.sampled_from(OP_PAIRS), st.data()
 )

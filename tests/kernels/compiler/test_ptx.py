@@ -34,7 +34,7 @@ def ptx_of(target, dtype, shape, specialised=True, **options):
 # All of them take seven minutes of a core. On an NVIDIA GPU, tests/kernels/mma runs them all.
 @needs_ptxas
 @pytest.mark.parametrize(
-    ("dtype", "size"), every(23, ((dtype, size) for dtype, table in PRESETS.items() for size in table)), ids=str
+    ("dtype", "size"), every(46, ((dtype, size) for dtype, table in PRESETS.items() for size in table)), ids=str
 )
 def test_a_preset(dtype, size):
     ptx, on_matrix = ptx_of("sm_90", dtype, size), PRESETS[dtype][size].lanes is None
