@@ -59,8 +59,8 @@ ON_SYCL = re.compile(
 )
 
 
-# These cases count as `large`. Each differs from one that stays in its test only by a type, a shape, a seed or a row of
-# a table. The case that showed a fault does not belong here.
+# These cases count as `large`. Each differs from one that stays in its test only by a type, a shape, a seed, a
+# table's row or a variant of its kernel. The case that showed a fault does not belong here.
 LIKE_OTHERS = {
     "test_matmul_gives_numpys_type_and_values": r"host-(int64-int32|float32-int32|bool-uint64|uint8-int16)",
     "test_every_generic_config_with_every_op_pair_around_its_edges": r"host-(128x32|16x128)-",
@@ -68,8 +68,14 @@ LIKE_OTHERS = {
     "test_bias_and_gelu_on_a_shapes_own_kernel": r"host-size1",
     "test_a_long_list_takes_few_launches_and_no_compile_for_a_size": r"host-float16",
     "test_the_other_vector_units_with_many_cores": r"NEON",
+    # Each of these features keeps the host's kernel and one of the two families of a GPU's.
+    "test_stream_k_with_a_walk_and_a_cut_inside_groups": r"host-wide_tile",
+    "test_atomics": r"host-wide_tile",
+    "test_zero_points_and_an_offset": r"host-mma_tile",
+    "test_a_sum_over_batch_axes": r"host-mma_tile",
+    "test_a_triangle_on_each_kernel": r"host-wide_tile",
     # Matrix engines
-    "test_a_specialised_kernel_is_right_and_keeps_the_bits": r"host-\w+-size[1347]-",
+    "test_a_specialised_kernel_is_right_and_keeps_the_bits": r"host-\w+-size[137]-",
     "test_every_op_pair_by_the_reference_method": r"gfx90a-complex128",
     "test_int8_is_exact": r"gfx90a|gfx1201",
     "test_auto_takes_the_engine_and_a_plan_keeps_the_bits": r"gfx1201|dg2",
@@ -79,6 +85,7 @@ LIKE_OTHERS = {
     # Factorisations
     "test_hard_kinds": r"host-(complex64-\w+-\((66, 66|40, 75)\)|float64-\w+-\(75, 40\))",
     "test_a_members_bits_depend_on_neither_its_batch_nor_a_shapes_own_kernel": r"host-inv",
+    "test_accuracy.py::test_a_gpus_kernels_emulated": r"lu",  # Intel's narrow teams run the same check.
     # Fused functions
     "test_routines.py::test_linalg": (
         r"host-(eigvals|eigvalsh|svdvals|slogdet|lu_factor|pinv|schur|solve_(continuous|discrete)_lyapunov)\]"
