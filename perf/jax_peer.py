@@ -12,16 +12,22 @@ from .formula_cases import Function, Peer
 from .places import Place
 
 
+def configured() -> ModuleType:
+    """JAX, set up for a benchmark."""
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # It would take most of the GPU's memory.
+    jax = importlib.import_module("jax")
+    jax.config.update("jax_enable_x64", True)
+    jax.config.update("jax_default_matmul_precision", "highest")  # The default would round float32 to TF32.
+    return jax
+
+
 @cache
 def obstacle() -> str | None:
     """Why JAX cannot run on the GPU, if it cannot. This also sets JAX up."""
-    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # It would take most of the GPU's memory.
     try:
-        jax = importlib.import_module("jax")
+        jax = configured()
     except ImportError as error:
         return f"it cannot be imported ({error})"
-    jax.config.update("jax_enable_x64", True)
-    jax.config.update("jax_default_matmul_precision", "highest")  # The default would round float32 to TF32.
     try:
         jax.devices("gpu")
     except RuntimeError:

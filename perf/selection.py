@@ -20,7 +20,7 @@ from .suites.linalg import LinalgCase
 _GEMM_SUITES = {"quick": QUICK, "full": FULL, "irregular": IRREGULAR}
 SUITE_NAMES = (
     *(*_GEMM_SUITES, "wide_tile", "linalg", "medium", "general"),
-    *("calls", "plans", "scale", "start", "mkl", "fuse", "einsum"),
+    *("calls", "plans", "scale", "start", "mkl", "fuse", "einsum", "gradients"),
 )
 _ROUTINES = "gemm", *OUR_CALLS
 _MAX_BYTES = 4 << 30  # of a user's operands. The peers and the check take several times as much.
