@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .arrays import PLAIN_DATA
+from .arrays import PLAIN_DATA, leading_library
 from .arrays.library import Operand
 from .blas.gemm import gemm
 from .blas.grouped import grouped_gemm, grouped_plan
@@ -24,6 +24,7 @@ from .core.dtypes import Array, DType, Shape
 from .fusion.arguments import holds_arrays
 from .fusion.einsum import einsum, tensordot
 from .fusion.function import Fused
+from .interop.dispatch import in_place
 
 
 def plan(*arguments: Any, **options: Any) -> Any:
@@ -79,6 +80,9 @@ class _PlannedCalls(CallCache):
         self.expected = expected  # the inputs, and then the results
         self.device: Device | None = None
 
+    def run(self, call: Call) -> object:
+        return in_place(call, self.bind_and_run) if (result := self.replay(call)) is None else result
+
     def new_bound_call(self, key: Key) -> BoundCall:
         device = self.device = self.device or key.context.device
         if key.context.device != device:
@@ -92,7 +96,8 @@ class _PlannedCalls(CallCache):
                 raise TypeError(f"plan: {expected.name} is {layout.dtype}, but the plan is for {expected.dtype}")
         binding = Binding(key.routine, key.options, key.layouts, device)
         self.expected = self.expected or _types_of(key, binding)
-        return BoundCall(binding, key.libraries, Location(key.libraries[0], key.context), specialises=True)
+        location = Location(leading_library(key.libraries), key.context)
+        return BoundCall(binding, key.libraries, location, specialises=True)
 
 
 def _types_of(key: Key, binding: Binding) -> tuple[_ArrayType | None, ...]:

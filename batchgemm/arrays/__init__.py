@@ -8,11 +8,12 @@ from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
+from ..core.device import HOST_ID
 from ..core.dtypes import Array, HostArray
 from .array_likes import MASKED, NUMBERS, converted, in_native_order
 from .bare_arrays import BARE, BareArray
 from .bfloat16 import BFloat16
-from .library import ArrayLibrary, NeedsConvertingError, Operand, UnreadableError
+from .library import ArrayLibrary, ArrayType, NeedsConvertingError, Operand, UnreadableError
 from .numpy_arrays import NUMPY
 from .staging import STAGED, StagedArray
 
@@ -26,7 +27,7 @@ def read_arrays(routine: str, given: Mapping[str, Array], inputs: Collection[str
     operands = {}
     for name, value in given.items():
         try:
-            operands[name] = _library_of(value).read(value)
+            operands[name] = library_of(value).read(value)
         except UnreadableError as error:
             if name not in inputs or not isinstance(error, NeedsConvertingError):
                 raise TypeError(f"{routine}: {name} {error}") from None
@@ -46,7 +47,7 @@ def read_like(
     operands = []
     for index, array in enumerate(arrays[start:], start):
         try:
-            operand = _library_of(array).read(array)
+            operand = library_of(array).read(array)
         except UnreadableError as error:
             if not (are_inputs and isinstance(error, NeedsConvertingError)):
                 raise TypeError(f"{routine}: {name}[{index}] {error}") from None
@@ -58,13 +59,56 @@ def read_like(
 
 
 def _are_together(first: Operand, second: Operand) -> bool:
-    return first.context is second.context and first.library.name == second.library.name
+    """On the host, NumPy's arrays go with those of any library."""
+    is_alike = first.library.name == second.library.name or NUMPY in (first.library, second.library)
+    return first.context is second.context and is_alike
+
+
+def leading_library(libraries: Sequence[ArrayLibrary]) -> ArrayLibrary:
+    """The one that makes a call's results."""
+    return next((library for library in libraries if library is not NUMPY), NUMPY)
+
+
+def array_type(routine: str, name: str, array: Array) -> ArrayType:
+    if is_lazy(array) or isinstance(array, np.ndarray):
+        return ArrayType(array.shape, array.dtype.newbyteorder("="))
+    try:
+        return library_of(array).type_of(array)
+    except NeedsConvertingError:
+        return array_type(routine, name, converted(routine, name, array))
+    except UnreadableError as error:
+        raise TypeError(f"{routine}: {name} {error}") from None
+
+
+def framework_of(value: object) -> str:
+    """That of an array of PyTorch or JAX, or else nothing."""
+    if library := LIBRARIES.get(type(value)):
+        return library.framework
+    is_tensor = isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+    return library_of(value).framework if is_tensor or _is_of_jax(value) else ""
+
+
+def of_one_framework(routine: str, given: Mapping[str, Array]) -> list[Array]:
+    """Host data join the first array that is a framework's. It reads no memory, as they may have none."""
+    peer_name, peer = next((name, value) for name, value in given.items() if framework_of(value))
+    library, arrays = library_of(peer), []
+    for name, value in given.items():
+        if not framework_of(value) and is_on_host(value):
+            value = library.adopted(in_native_order(converted(routine, name, value)), peer)
+        elif framework_of(value) != library.framework:
+            raise _apart(routine, peer_name, library.name, name, f"of another library ({type(value).__name__})")
+        arrays.append(value)
+    return arrays
+
+
+def _is_of_jax(value: object) -> bool:
+    return isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
 
 
 def _joined(routine: str, name: str, value: Array, peer_name: str, peer: Operand | None) -> Operand:
     """An array-like, as an operand where `peer` lives."""
     host = converted(routine, name, value)
-    if peer is None or peer.library is NUMPY:
+    if peer is None or peer.library is NUMPY or peer.context.device.id == HOST_ID:
         return NUMPY.read(in_native_order(host))
     if hasattr(value, "__dlpack_device__"):  # its library has devices, and its owner chose the host
         what = NUMPY.name if isinstance(value, np.ndarray) else f"an array ({type(value).__name__})"
@@ -83,7 +127,7 @@ def is_lazy(value: object) -> bool:
 
 def _needs_converting(value: Array) -> bool:
     try:
-        _library_of(value).read(value)
+        library_of(value).type_of(value)
     except UnreadableError as error:
         return isinstance(error, NeedsConvertingError)
     return False
@@ -111,7 +155,7 @@ def _is_masked(value: Array) -> bool:
     return "numpy.ma" in sys.modules and isinstance(value._meta if is_lazy(value) else value, np.ma.MaskedArray)
 
 
-def _library_of(value: Array) -> ArrayLibrary:
+def library_of(value: Array) -> ArrayLibrary:
     if library := LIBRARIES.get(type(value)):
         return library
     if not isinstance(value, PLAIN_DATA):
@@ -119,6 +163,10 @@ def _library_of(value: Array) -> ArrayLibrary:
             raise UnreadableError("is a Dask array, which a plan or a kernel of your own cannot take. Use map_blocks.")
         if _is_masked(value):
             raise UnreadableError(MASKED)
+        if _is_of_jax(value):
+            from .jax_arrays import JAX
+
+            return LIBRARIES.setdefault(type(value), JAX)
         for ancestor in type(value).__mro__:
             if module := _MODULES.get("dpnp" if ancestor is BFloat16 else ancestor.__module__.partition(".")[0]):
                 LIBRARIES.update(importlib.import_module(f"{__name__}.{module}").LIBRARIES)
@@ -132,7 +180,7 @@ def _library_of(value: Array) -> ArrayLibrary:
 
 
 def _place(operand: Operand) -> str:
-    where = "in host memory" if operand.library is NUMPY else f"on {operand.context.device}"
+    where = "in host memory" if operand.context.device.id == HOST_ID else f"on {operand.context.device}"
     return f"{operand.library.name} {where}"
 
 

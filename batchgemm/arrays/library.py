@@ -13,6 +13,7 @@ from ..core.layout import TensorLayout
 from ..runtime.context import Context, Stream
 
 NO_MEMORY = "has elements but no memory"
+IS_TRANSFORMED = "takes part in autograd or in a transform, and this form of the call has no rule for that"
 
 
 class UnreadableError(TypeError):
@@ -21,6 +22,11 @@ class UnreadableError(TypeError):
 
 class NeedsConvertingError(UnreadableError):
     """Data on the host that no kernel reads where it lies. As an input, it is converted to a NumPy array."""
+
+
+class ArrayType(NamedTuple):
+    shape: Shape
+    dtype: DType
 
 
 class Operand(NamedTuple):
@@ -35,9 +41,18 @@ class ArrayLibrary(ABC):
     name: str  # of one of its arrays, for messages
     new_alignment = GRANULE  # that every new array has, so that a result can be planned for before it exists
     needs_waiting = False  # whether its later work could overtake a kernel on `stream`
+    framework = ""  # the module in `frameworks/` that takes its calls, if it has derivatives and transforms
 
     @abstractmethod
     def read(self, array: Array) -> Operand: ...
+
+    def type_of(self, array: Array) -> ArrayType:
+        """A framework's array may have no memory to read."""
+        layout = self.read(array).layout
+        return ArrayType(layout.shape, layout.dtype)
+
+    def has_float64(self, array: Array) -> bool:
+        return self.read(array).context.device.has_float64
 
     def identify(
         self, arrays: Sequence[Array], key: list[Hashable], present: list[Array], addresses: list[int]
@@ -64,6 +79,10 @@ class ArrayLibrary(ABC):
     @abstractmethod
     def upload(self, values: HostArray, peer: Operand) -> Array:
         """A native, row-major host array's values, where `peer` lives."""
+
+    def adopted(self, values: HostArray, peer: Array) -> Array:
+        """`upload`, for a framework's array that may have no memory."""
+        raise NotImplementedError
 
     @abstractmethod
     def download(self, array: Array) -> HostArray:

@@ -1,9 +1,10 @@
-"""PyTorch's tensors on NVIDIA, AMD and Intel GPUs, ordered with PyTorch's current stream."""
+"""PyTorch's tensors on the host, and on NVIDIA, AMD and Intel GPUs, ordered with PyTorch's current stream."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,18 +14,25 @@ from torch.autograd.graph import increment_version
 from batchgemm_kernels.abi.scalars import CACHE_LINE
 
 from ..core.arithmetic import ceil_div
+from ..core.device import HOST_ID
 from ..core.dtypes import Array, DType, HostArray, Shape
 from ..core.layout import TensorLayout, alignment, row_major_strides
-from ..runtime import cuda, hip, hip_runtime
+from ..runtime import context_named, cuda, hip, hip_runtime
 from ..runtime.context import Context, Stream
+from ..runtime.host_memory import prefer_huge_pages
 from .dlpack import exported
-from .library import NO_MEMORY, ArrayLibrary, NeedsConvertingError, Operand, UnreadableError, readable_dtype
+from .library import IS_TRANSFORMED, NO_MEMORY, ArrayLibrary, ArrayType, Operand, UnreadableError, readable_dtype
+from .numpy_arrays import NUMPY
 
 # The public call builds a Stream object, which takes as long as the rest of our call.
 _current_stream = getattr(torch._C, "_cuda_getCurrentRawStream", lambda gpu: torch.cuda.current_stream(gpu).cuda_stream)
 # PyTorch's compiler allocates with this, in a third of the time of the public calls.
-_empty_on_current_gpu = getattr(
-    getattr(getattr(torch._C, "_dynamo", None), "guards", None), "_empty_strided_cuda", None
+_guards = getattr(getattr(torch._C, "_dynamo", None), "guards", None)
+_empty_on_current_gpu, _empty_on_cpu = (getattr(_guards, f"_empty_strided_{kind}", None) for kind in ("cuda", "cpu"))
+is_transforming, _modes, _is_jit_tracing = (
+    torch._C._are_functorch_transforms_active,
+    torch._C._len_torch_dispatch_stack,
+    torch._C._is_tracing,
 )
 _steps_of = lru_cache(1024)(row_major_strides)
 _Tensor = torch.Tensor
@@ -34,7 +42,7 @@ _BEYOND_ANY_OFFSET = 1 << 40  # a tensor without memory gives its offset as its 
 @cache
 def _context_of(device: torch.device) -> Context:
     if device.type == "cpu":
-        raise NeedsConvertingError("is a tensor on the CPU, which only an input may be. Pass its .numpy().")
+        return context_named(HOST_ID)
     if device.type == "xpu":
         from ..runtime import sycl
 
@@ -48,19 +56,29 @@ def _context_of(device: torch.device) -> Context:
 
 
 @cache
-def _numpy_type(dtype: torch.dtype) -> DType:
+def numpy_type(dtype: torch.dtype) -> DType:
     return readable_dtype(str(dtype).removeprefix("torch."))
 
 
 @cache
-def _torch_type(dtype: DType) -> torch.dtype:
+def torch_type(dtype: DType) -> torch.dtype:
     return getattr(torch, dtype.name)
 
 
-def _is_in_autograd(tensor: torch.Tensor) -> bool:
+def is_recording() -> bool:
+    """Whether a tracer or a mode sees PyTorch's operations. It would miss a kernel that is no operation."""
+    return bool(_modes() or _is_jit_tracing())
+
+
+def is_in_autograd(tensor: torch.Tensor) -> bool:
     if tensor.requires_grad and torch.is_grad_enabled():
         return True
     return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+
+
+def _example_of(extent: Any) -> int:
+    is_symbolic = isinstance(extent, torch.SymInt) and extent.node.hint is not None
+    return int(extent.node.hint if is_symbolic else extent)
 
 
 def _address_of(tensor: torch.Tensor) -> int:
@@ -73,18 +91,39 @@ def _address_of(tensor: torch.Tensor) -> int:
     return address
 
 
+def _new_on_host(shape: Shape, dtype: torch.dtype) -> tuple[Array, int]:
+    try:
+        if _empty_on_cpu:
+            array = _empty_on_cpu(shape, _steps_of(shape, 1), dtype)
+        else:
+            array = torch.empty(shape, dtype=dtype, device="cpu")
+    except RuntimeError:  # That is all that its allocator raises.
+        raise MemoryError from None
+    prefer_huge_pages(address := array.data_ptr(), array.nbytes)
+    return array, address
+
+
 class TorchTensors(ArrayLibrary):
     name = "a PyTorch tensor"
+    framework = "pytorch"
+
+    def type_of(self, array: Array) -> ArrayType:
+        """A symbolic extent gives its example, and stays free."""
+        shape = tuple([extent if type(extent) is int else _example_of(extent) for extent in array.shape])
+        return ArrayType(shape, numpy_type(array.dtype))
+
+    def has_float64(self, array: Array) -> bool:
+        return array.device.type != "xpu" or _context_of(array.device).device.has_float64
 
     def read(self, array: Array) -> Operand:
-        if _is_in_autograd(array):
-            raise UnreadableError("takes part in autograd, and would lose its graph. Pass its .detach().")
+        if is_transforming() or is_in_autograd(array):
+            raise UnreadableError(f"{IS_TRANSFORMED}. Pass its .detach(), outside any transform.")
         try:
             address, steps = _address_of(array), array.stride()
         except RuntimeError as error:
             raise UnreadableError(f"is not a plain dense tensor: {error}") from None
         context = _context_of(array.device)
-        dtype = _numpy_type(array.dtype)
+        dtype = numpy_type(array.dtype)
         layout = TensorLayout(
             tuple(array.shape),
             tuple([step * dtype.itemsize for step in steps]),
@@ -98,13 +137,15 @@ class TorchTensors(ArrayLibrary):
     def identify(
         self, arrays: Sequence[Array], key: list[Hashable], present: list[Array], addresses: list[int]
     ) -> bool:
+        if is_transforming() or _modes() or _is_jit_tracing():
+            return False
         has_duals = forward_ad._current_level >= 0
         try:
             for array in arrays:
                 if array is None:
                     key.append(None)
                     continue
-                if type(array) is not _Tensor or ((array.requires_grad or has_duals) and _is_in_autograd(array)):
+                if type(array) is not _Tensor or ((array.requires_grad or has_duals) and is_in_autograd(array)):
                     return False
                 if (address := array.data_ptr()) < _BEYOND_ANY_OFFSET:
                     _address_of(array)
@@ -119,14 +160,17 @@ class TorchTensors(ArrayLibrary):
     def stream(self, context: Context, arrays: Sequence[Array], keep_alive: object = None, size: int = 0) -> Stream:
         if context.default_stream is not None:
             return int(_current_stream(arrays[0].get_device()))
-        torch.xpu.current_stream(arrays[0].device).synchronize()  # dpctl cannot share PyTorch's queue
+        if context.device.id != HOST_ID:
+            torch.xpu.current_stream(arrays[0].device).synchronize()  # dpctl cannot share PyTorch's queue
         return None
 
     def note_write(self, array: Array) -> None:
         increment_version(array)  # so that a backward pass which saved it notices
 
     def empty(self, context: Context, shape: Shape, dtype: DType, peers: Sequence[Array]) -> tuple[Array, int]:
-        like, wanted = peers[0], _torch_type(dtype)
+        like, wanted = peers[0], torch_type(dtype)
+        if context.device.id == HOST_ID:
+            return _new_on_host(shape, wanted)
         try:
             if _empty_on_current_gpu and like.is_cuda and like.get_device() == torch._C._cuda_getDevice():
                 array = _empty_on_current_gpu(shape, _steps_of(shape, 1), wanted)
@@ -138,6 +182,8 @@ class TorchTensors(ArrayLibrary):
 
     def workspace(self, context: Context, size: int, peers: Sequence[Array]) -> tuple[object, int]:
         """In an operand's type, since asking for another takes a microsecond."""
+        if context.device.id == HOST_ID:
+            return NUMPY.workspace(context, size, peers)
         like = peers[0]
         try:
             array = like.new_empty(ceil_div(size, like.element_size()))
@@ -152,9 +198,13 @@ class TorchTensors(ArrayLibrary):
         return np.asarray(array.cpu())
 
     def upload(self, values: HostArray, peer: Operand) -> Array:
+        return self.adopted(values, peer.array)
+
+    def adopted(self, values: HostArray, peer: Array) -> Array:
         if values.dtype.name == "bfloat16":  # PyTorch does not know the type of ml_dtypes
-            return self.upload(values.view("int16"), peer).view(torch.bfloat16)
-        return torch.tensor(values, device=peer.array.device)
+            return self.adopted(values.view("int16"), peer).view(torch.bfloat16)
+        return torch.tensor(np.asarray(values, order="C"), device=peer.device)
 
 
-LIBRARIES = {torch.Tensor: TorchTensors()}
+TORCH = TorchTensors()
+LIBRARIES = {torch.Tensor: TORCH}

@@ -15,7 +15,7 @@ from ..core.arguments import Arguments
 from ..core.dtypes import Array, Shape
 from ..core.signature import Input
 from ..tracing.epilogue import Epilogue
-from ..tracing.expressions import after_adding, takes_complex
+from ..tracing.expressions import after_adding, takes_complex, unmarked
 from .arguments import is_array
 
 AUXILIARY = ("alpha", "beta", "bias", "sizes", "zero_a", "zero_b")
@@ -28,6 +28,7 @@ class Fused(NamedTuple):
     filters_a: bool = False
     zero_points: tuple[tuple[str, int], ...] = ()  # those that are Python integers
     sum_over: tuple[int, ...] = ()
+    marked_activation: Expression = ()  # for the tracer
 
 
 NOT_FUSED = Fused()
@@ -49,11 +50,12 @@ def read_fused(
     else:
         arrays["bias"] = bias
     fused = Fused(
-        activation,
+        unmarked(activation),
         interleaves=bool(epilogue and epilogue._interleave),
         filters_a=filter_a is not None,
         zero_points=tuple((name, point) for name, point in points.items() if isinstance(point, int) and point),
         sum_over=_summed_axes(routine, sum_over),
+        marked_activation=activation,
     )
     return fused, arrays
 

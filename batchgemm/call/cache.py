@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from batchgemm_kernels.abi.scalars import GRANULE
 
-from ..arrays import LIBRARIES, read_arrays
+from ..arrays import LIBRARIES, leading_library, read_arrays
 from ..arrays.library import ArrayLibrary, Operand
 from ..core.call import Call
 from ..core.dtypes import Array
@@ -58,7 +58,7 @@ class CallCache:
 
     def new_bound_call(self, key: Key) -> BoundCall:
         binding = Binding(key.routine, key.options, key.layouts, key.context.device)
-        return BoundCall(binding, key.libraries, Location(key.libraries[0], key.context))
+        return BoundCall(binding, key.libraries, Location(leading_library(key.libraries), key.context))
 
     def replay(self, call: Call) -> object:
         """The result of a call whose like has been run, or else None."""

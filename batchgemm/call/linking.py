@@ -78,7 +78,7 @@ class LinkedProgram:
         if size := max([launches.workspace_size for launches in chosen], default=0):
             sizes[WORKSPACE] = size
         *self._offsets, end = itertools.accumulate((round_up(size, CACHE_LINE) for size in sizes.values()), initial=0)
-        self._workspace_size = end + CACHE_LINE if sizes else 0
+        self.workspace_size = end + CACHE_LINE if sizes else 0
         self._index = {name: index for index, name in enumerate([*buffers, *sizes, *program.aliases])}
         self._aliases = [
             (self._index[buffer], 0) if isinstance(buffer, str) else (None, self._fixed_address(Address(buffer)) or 0)
@@ -153,15 +153,24 @@ class LinkedProgram:
         self, arrays: Sequence[Array], values: list[int], scalars: Scalars = NO_SCALARS, keep_alive: object = None
     ) -> Stream:
         """`values` are the buffers' addresses. The last of `arrays` is a result. It returns the kernels' stream."""
-        workspace = None
-        if self._workspace_size:
+        workspace, start = None, 0
+        if self.workspace_size:
             try:
-                if self._workspace_size >= CHECKED_FROM:
-                    check_room(self._context, self._workspace_size)
-                workspace, start = self._library.workspace(self._context, self._workspace_size, arrays)
+                if self.workspace_size >= CHECKED_FROM:
+                    check_room(self._context, self.workspace_size)
+                workspace, start = self._library.workspace(self._context, self.workspace_size, arrays)
             except MemoryError:
-                raise no_room(self._routine, self._context, self._workspace_size, "its workspace") from None
-            start += -start % CACHE_LINE
+                raise no_room(self._routine, self._context, self.workspace_size, "its workspace") from None
+        stream = self._library.stream(self._context, arrays, (self, workspace, keep_alive), self.workspace_size)
+        self.launch(values, start, scalars, stream)
+        if self._library.needs_waiting:
+            self._context.finish(stream)
+        return stream
+
+    def launch(self, values: list[int], workspace: int, scalars: Scalars, stream: Stream) -> None:
+        """For a caller who has the stream, and the address of `workspace_size` bytes."""
+        if self.workspace_size:
+            start = workspace + -workspace % CACHE_LINE
             values = values.copy()
             for offset in self._offsets:
                 values.append(start + offset)
@@ -169,7 +178,6 @@ class LinkedProgram:
             values = values + [address if index is None else values[index] for index, address in self._aliases]
         if self._scalars:
             values = values + self.scalar_values(scalars)
-        stream = self._library.stream(self._context, arrays, (self, workspace, keep_alive), self._workspace_size)
         for launches, loop in self._blocks:
             for shifted in _turns(values, loop) if loop else (values,):
                 for launch in launches:
@@ -177,9 +185,6 @@ class LinkedProgram:
                     for field, value, offset in launch.relocations:
                         fields[field] = shifted[value] + offset
                     launch.context.launch(launch.kernel, launch.groups, launch.group_size, launch.pack(*fields), stream)
-        if self._library.needs_waiting:
-            self._context.finish(stream)
-        return stream
 
 
 def _turns(values: list[int], loop: _Loop) -> Iterator[list[int]]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ..arrays import host_array, is_lazy, is_on_host, read_arrays, uploaded
+from ..arrays import framework_of, host_array, is_lazy, is_on_host, read_arrays, uploaded
 from ..arrays.numpy_arrays import NUMPY, foreign_byte_order
 from ..arrays.staging import StagedArray, StagingBuffers
 from ..core.call import Call
@@ -19,7 +19,8 @@ from ..runtime import context_named, devices
 from ..runtime.context import Context
 from ..runtime.host_memory import new_host_array
 
-__all__ = ["Context", "StagedArray", "StagingBuffers", "is_lazy", "new_host_array"]  # which `interop` takes from here
+# `interop` takes these from here.
+__all__ = ["Context", "StagedArray", "StagingBuffers", "framework_of", "is_lazy", "new_host_array"]
 
 IN_PLACE = ("cpu",)  # kinds of device that read host memory themselves
 _MAX_IDLE_BUFFERS, _MAX_IDLE_SIZE = 8, 128 << 20

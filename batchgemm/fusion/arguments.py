@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..arrays import LIBRARIES, host_array, is_lazy, read_arrays
-from ..core.dtypes import Array, DType, Shape, scalar_type_of
+from ..arrays import LIBRARIES, array_type, host_array
+from ..core.dtypes import Array, scalar_type_of
 from ..tracing.numbers import NUMBERS
 from .trees import Structure, flattened, rebuilt
 
@@ -41,13 +41,6 @@ def holds_arrays(value: Any) -> bool:
     leaves: dict[str, Any] = {}
     flattened(value, "", is_array, leaves)
     return any(map(is_array, leaves.values()))
-
-
-def array_type(routine: str, name: str, array: Array) -> tuple[Shape, DType]:
-    if is_lazy(array) or isinstance(array, np.ndarray):
-        return array.shape, array.dtype.newbyteorder("=")
-    layout = read_arrays(routine, {name: array}, [name])[name].layout
-    return layout.shape, layout.dtype
 
 
 class SortedArguments:

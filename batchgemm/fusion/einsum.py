@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arrays import LIBRARIES, host_array, is_lazy, read_arrays
+from ..arrays import LIBRARIES, host_array, is_lazy, library_of
 from ..blas.arguments import read_dtype
 from ..core.arguments import Arguments, choice
 from ..core.call import Call
@@ -19,6 +19,7 @@ from ..core.dtypes import Array, DType, scalar_type_of
 from ..core.program import Program
 from ..core.signature import Input, Operands, Result, Routine, Signature
 from ..interop.dispatch import batched
+from ..planning.fused.graph import Graph
 from ..planning.fused.phases import plan_graph
 from ..planning.gemm.promotion import promoted
 from ..tracing.arrays import argument, lift
@@ -86,7 +87,16 @@ def _types(given: Arguments, options: EinsumOptions) -> tuple[DType, DType]:
     return dtype, (*out, dtype)[0]
 
 
-def _signature(given: Arguments, options: EinsumOptions) -> Signature:
+class TracedContraction(NamedTuple):
+    subscripts: str
+    graph: Graph
+    root: int
+    inputs: tuple[Input, ...]
+    result: Result
+    may_fuse: bool
+
+
+def traced_contraction(given: Arguments, options: EinsumOptions) -> TracedContraction:
     routine, names = given.routine, list(given.inputs)
     shapes = [given.shape(names[position]) for position in options.operands]
     subscripts = (
@@ -119,18 +129,22 @@ def _signature(given: Arguments, options: EinsumOptions) -> Signature:
     graph, (root,) = graph_of(trace, [value.astype(result_type).node], range(len(names)))
     check_types(given, graph)
 
-    def plan(program: Program, operands: Operands) -> None:
-        views = operands.views
-        plan_graph(
-            program, graph, operands.batch, [views[name] for name in names], [(root, views["out"])], may_fuse=may_fuse
-        )
-
     inputs = tuple(
         Input(name, len(core_axes[position]), core_axes=core_axes[position]) for position, name in enumerate(names)
     )
     result_axes = tuple(axis for axis, label in enumerate(whole.output) if label not in batch)
     result = Result("out", value.core, result_type, core_axes=result_axes)
-    return Signature(f"{routine} {subscripts}", inputs, (result,), plan)
+    return TracedContraction(subscripts, graph, root, inputs, result, may_fuse)
+
+
+def _signature(given: Arguments, options: EinsumOptions) -> Signature:
+    subscripts, graph, root, inputs, result, may_fuse = traced_contraction(given, options)
+
+    def plan(program: Program, operands: Operands) -> None:
+        arguments = [operands.views[operand.name] for operand in inputs]
+        plan_graph(program, graph, operands.batch, arguments, [(root, operands.views["out"])], may_fuse=may_fuse)
+
+    return Signature(f"{given.routine} {subscripts}", inputs, (result,), plan)
 
 
 @cache
@@ -237,4 +251,4 @@ def transpose(a: Array, axes: Sequence[int] | None = None) -> Array:
     order = tuple(range(len(a.shape))[::-1] if axes is None else axes)
     if is_lazy(a) or hasattr(a, "traces_arrays"):
         return a.transpose(order)
-    return read_arrays("transpose", {"a": a}, ["a"])["a"].library.permuted(a, order)
+    return library_of(a).permuted(a, order)

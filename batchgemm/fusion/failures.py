@@ -11,7 +11,7 @@ from batchgemm_kernels.abi.schur_methods import SINGULAR
 from ..call.errors import STRAY_PIVOTS
 from ..core.dtypes import INDEX
 from ..core.signature import ILL_CONDITIONED, OPERATION_STEP, WARNS, Checks, Operation
-from ..tracing.arrays import Traced, lift
+from ..tracing.arrays import Traced, lift, marked
 from ..tracing.reductions import reduced
 from ..tracing.trace import Trace, UntraceableError
 
@@ -20,7 +20,9 @@ def invalidated(value: Any, has_failed: Any) -> Any:
     """NaN, or zero if it holds no real numbers. `has_failed` has the first of a member's axes."""
     nan = complex(np.nan, np.nan) if value.dtype.kind == "c" else 0 if value.dtype.kind in "biu" else np.nan
     filler = lift(value.record, np.array(nan, value.dtype))
-    return np.where(has_failed[(..., *[None] * (len(value.core) - len(has_failed.core)))], filler, value)
+    has_failed = has_failed[(..., *[None] * (len(value.core) - len(has_failed.core)))]
+    result: Any = np.where(has_failed, filler, value)
+    return marked("invalidated", result, value, has_failed)
 
 
 class Failures:

@@ -16,7 +16,7 @@ import cloudpickle
 from ..arrays import LIBRARIES
 from ..call.cache import CALLS
 from ..core.call import Call
-from ..interop.dispatch import dispatch, tracers
+from ..interop.dispatch import compiled, dispatch, is_compiling, new_token, tracers
 from ..tracing.stand_ins import with_stand_ins
 from .arguments import SortedArguments
 from .libraries import stand_in
@@ -53,8 +53,11 @@ class Fused:
         self._own_keywords = [name for name in _OWN_KEYWORDS if name not in taken]
         self._traces: dict[Hashable, list[FunctionTrace]] = {}
         self._recent: dict[bool, _Recent] = {}  # by `return_info`
+        self._token = new_token(self)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        if is_compiling():
+            return compiled(self._token, arguments, keywords)
         if tracers and get_ident() in tracers:
             return self._inline(arguments, keywords)
         if (result := self.replay(CALLS.replay, arguments, keywords)) is not None:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from .. import linalg
-from ..arrays import LIBRARIES
+from ..arrays import LIBRARIES, framework_of
 from ..tracing.arrays import lift
 from ..tracing.creation import CREATIONS
 from ..tracing.trace import Trace
@@ -47,7 +47,10 @@ def _overlay(module: types.ModuleType) -> types.ModuleType:
 
 
 def is_on_device(value: object) -> bool:
-    is_array = type(value) in LIBRARIES or type(value).__module__.partition(".")[0] in ("dpnp", "cupy", "torch")
+    """A framework's array counts wherever it is, since it may need a gradient."""
+    if framework_of(value):
+        return True
+    is_array = type(value) in LIBRARIES or type(value).__module__.partition(".")[0] in ("dpnp", "cupy")
     return (
         is_array
         and hasattr(value, "__dlpack_device__")

@@ -64,6 +64,7 @@ class Recording:
     results: tuple[tuple[int, tuple[int, ...]], ...]  # each one's node, and the arguments whose batch axes it has
     codes: int | None  # the node of `info`
     checks: Checks | None
+    may_fuse: bool = True  # or else its products take their own kernels
 
     def __hash__(self) -> int:
         return hash(self.graph)
@@ -111,6 +112,8 @@ def fused_signature(given: Arguments, recording: Recording) -> Signature:
     ranks = [len(member) for member in recording.members]
     batches = [given.shape(name)[: len(given.shape(name)) - rank] for name, rank in zip(names, ranks, strict=True)]
     batch = broadcast_batch(given.routine, dict(zip(names, batches, strict=True)))
+    if (batched := {position for position, own in enumerate(batches) if own}) != graph.batched:  # as under `vmap`
+        graph = Graph(graph.nodes, batched)
     results = []
     for position, (root, sources) in enumerate(recording.results):
         own = broadcast_batch(given.routine, {names[source]: batches[source] for source in sources})
@@ -121,8 +124,16 @@ def fused_signature(given: Arguments, recording: Recording) -> Signature:
         views = operands.views
         roots = [(root, views[result.name]) for (root, _), result in zip(recording.results, results, strict=True)]
         codes = None if recording.codes is None else (recording.codes, views["info"])
+        arguments = [views[name] for name in names]
         plan_graph(
-            program, graph, batch, [views[name] for name in names], roots, codes, is_in_place=operands.is_in_place
+            program,
+            graph,
+            batch,
+            arguments,
+            roots,
+            codes,
+            may_fuse=recording.may_fuse,
+            is_in_place=operands.is_in_place,
         )
         program.notes += _numbered(recording.checks.operations if recording.checks else ())
 

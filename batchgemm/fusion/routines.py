@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from .. import linalg
-from ..blas.product import Product
 from ..call.binding import Binding
 from ..core.arguments import Arguments
 from ..core.call import Call
 from ..core.device import Device
-from ..core.dtypes import INDEX, dtype_named
+from ..core.dtypes import INDEX
 from ..core.layout import dense_layout
 from ..core.scalars import RuntimeScalar, as_number, scalar_kind
 from ..core.signature import Input, Operation, Result, batch_first
@@ -22,12 +21,12 @@ from ..planning.fused.graph import RoutineCall
 from ..planning.lapack.failures import checked_inputs
 from ..tracing.arrays import Traced, across_members, aligned, assigned, lift
 from ..tracing.contractions import contracted, matmul, tensordot
-from ..tracing.expressions import applied
 from ..tracing.numbers import TracedNumber, pinned
 from ..tracing.trace import Trace, UntraceableError
 from .einsum import EinsumOptions
 from .failures import Failures, invalidated
 from .lines import current_line
+from .products import traced_product
 
 _SCALARS = ("alpha", "beta")
 _DEFINITE = ("pos", "positive definite")
@@ -66,8 +65,12 @@ class RoutineTracer:
         binding = self._binding(call, inputs)
         if name == "matmul":
             return self._written(call, [matmul(*inputs.values())])[0]
-        if name in ("gemm", "gemv") and call.routine.signature.__module__.startswith("batchgemm.blas."):
-            return self._written(call, [self._product(call, binding, inputs, *scalars)])[0]
+        if name in ("gemm", "gemv"):
+            layouts = Arguments(name, binding.inputs, tuple(binding.outs.values()), self._device)
+            product = traced_product(
+                layouts, call.options, inputs, lambda scalar, dtype: lift(self.trace, scalars[scalar.position], dtype)
+            )
+            return self._written(call, [product.astype(binding.signature.results[0].dtype)])[0]
         if routine is linalg.solve and _shares_factor(call, inputs["a"], inputs["b"]):
             a, b = (value.astype(binding.signature.results[0].dtype) for value in inputs.values())
             return self._written(call, [self._solve_with_shared_factor(call, a, b, estimates_condition)])[0]
@@ -91,46 +94,6 @@ class RoutineTracer:
     def _written(self, call: Call, results: list[Traced]) -> list[Traced]:
         outs = [*call.outs, *[None] * len(results)]
         return [value if out is None else assigned(out, value) for value, out in zip(results, outs, strict=False)]
-
-    def _product(self, call: Call, binding: Binding, inputs: Mapping[str, Any], alpha: Any, beta: Any) -> Traced:
-        options: Any = call.options
-        op_a, op_b, kinds, out_dtype, _, fused = options
-        if fused.sum_over:
-            raise across_members("it passes sum_over to gemm")
-        is_gemv = binding.name == "gemv"
-        names: dict[str, Any] = {"b_name": "x", "c_name": "y"} if is_gemv else {}
-        given = Arguments(binding.name, binding.inputs, tuple(binding.outs.values()), self._device)
-        types = Product(op_a, op_b, kinds[0], kinds[1], out_dtype, None, fused, **names).types(given)
-        dtype = dtype_named(types.result.accumulator.name)
-        values = {name: value.astype(dtype) for name, value in inputs.items()}
-        a, b = (_with_op(values["a"], op_a), values["x"][..., None] if is_gemv else _with_op(values["b"], op_b))
-        if fused.filters_a:
-            a = np.where(a < 0, 0, a)
-        points = {**dict(fused.zero_points), **values}
-        total = matmul(
-            a - points["zero_a"] if "zero_a" in points else a, b - points["zero_b"] if "zero_b" in points else b
-        )
-        total = total[..., 0] if is_gemv else total
-
-        def scaled(name: str, number: Any, kind: RuntimeScalar, value: Any) -> Any:
-            """Where its factor is zero, a term is not read."""
-            if name in values:
-                factor = values[name][(..., *[None] * (1 if is_gemv else 2))]
-                return np.where(factor == 0, 0, factor * value)
-            return (
-                np.zeros_like(value)
-                if not kind
-                else value
-                if kind.kind.is_one
-                else lift(self.trace, number, dtype) * value
-            )
-
-        total = scaled("alpha", alpha, kinds[0], total)
-        if (c := values.get("y" if is_gemv else "c")) is not None:
-            total = total + scaled("beta", beta, kinds[1], c)
-        if "bias" in values:
-            total = total + values["bias"]
-        return applied(fused.activation, total).astype(binding.signature.results[0].dtype)
 
     def _solve_with_shared_factor(self, call: Call, a: Any, b: Traced, estimates_condition: bool) -> Any:
         """The matrix is checked and factored once, and each member only substitutes."""
@@ -208,10 +171,6 @@ def _shares_factor(call: Call, a: Traced, b: Traced) -> bool:
     structure, *_, return_info = call.options
     is_shared = not a.sources and bool(b.sources) and len(a.core) == 2 and a.core[0] > 1 and 0 not in b.core
     return is_shared and structure in (None, "gen", "general", *_DEFINITE) and not return_info
-
-
-def _with_op(value: Any, op: str) -> Any:
-    return value if op == "N" else value.mT if op == "T" else value.mT.conj()
 
 
 def _placed(value: Any, result: Result) -> Any:

@@ -97,6 +97,7 @@ class Snapshot:
                 count = len(self._names)
                 self._entries: list[tuple[Mapping[Any, Any], Any, object]] = []
                 self._checks: list[Callable[[], bool]] = []
+                self.arrays: list[Any] = []  # that a kernel would read
                 self._seen: dict[tuple[int, bool], object] = {}
                 for root in roots:
                     self._visit(root, "an argument", has_stand_in=True)
@@ -146,6 +147,7 @@ class Snapshot:
             before = value.shape, value.dtype, value.tobytes()
             self._checks.append(lambda: (value.shape, value.dtype, value.tobytes()) == before)
         elif has_stand_in and is_on_device(value):  # The kernel reads its values.
+            self.arrays.append(value)
             layout = value.shape, value.dtype
             self._checks.append(lambda: (value.shape, value.dtype) == layout)
         elif isinstance(value, types.MethodType) or hasattr(type(value), "wraps_a_function"):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..arrays import is_lazy, read_arrays
+from ..arrays import array_type, is_lazy, library_of, read_arrays
 from ..core.call import Call
 from ..core.device import Device
 from ..core.dtypes import Array
@@ -19,7 +19,7 @@ from ..tracing.arrays import Traced, argument, lift
 from ..tracing.numbers import TracedNumber
 from ..tracing.stand_ins import with_stand_ins
 from ..tracing.trace import Trace, UntraceableError
-from .arguments import SortedArguments, array_type, is_array
+from .arguments import SortedArguments, is_array
 from .failures import Failures
 from .libraries import stand_in
 from .lines import line_of
@@ -41,8 +41,9 @@ def device_without_float64(routine: str, given: SortedArguments) -> Device | Non
     """That of the arrays, if it lacks float64, since a routine's types may follow that."""
     for name, array in given.arrays.items():
         if not (isinstance(array, np.ndarray) or is_lazy(array)):
-            device = read_arrays(routine, {name: array}, [name])[name].context.device
-            return None if device.has_float64 else device
+            if library_of(array).has_float64(array):
+                return None
+            return read_arrays(routine, {name: array}, [name])[name].context.device
     return None
 
 

@@ -3,19 +3,42 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+import itertools
+import sys
+from collections.abc import Callable, Sequence
 from functools import wraps
 from threading import get_ident
 from typing import Any, ParamSpec
+from weakref import WeakValueDictionary
 
 from ..call.cache import CALLS
-from ..call.placement import checked_name, context_for, has_lazy_input, needs_streaming
+from ..call.placement import checked_name, context_for, framework_of, has_lazy_input, needs_streaming
 from ..core.call import Call
 from .streaming import streamed_call
 
 _Parameters = ParamSpec("_Parameters")
 # By thread, while it traces a fused function. Each takes a routine, its arguments and its keywords.
 tracers: dict[int, Any] = {}
+# Routines and fused functions. `torch.compile` can keep a string in its graph, but not them.
+public_callables: WeakValueDictionary[str, Any] = WeakValueDictionary()
+_counter = itertools.count()
+_modules = sys.modules
+
+
+def new_token(function: Any) -> str:
+    public_callables[token := f"{function.__name__} {next(_counter)}"] = function
+    return token
+
+
+def is_compiling() -> bool:
+    """Whether `torch.compile` is following the caller."""
+    return "torch._dynamo" in _modules and _modules["torch"].compiler.is_dynamo_compiling()
+
+
+def compiled(token: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
+    from ..frameworks.dynamo import traced
+
+    return traced(token, arguments, keywords)
 
 
 def batched(*operands: str) -> Callable[[Callable[_Parameters, Call]], Callable[_Parameters, Any]]:
@@ -30,6 +53,8 @@ def batched(*operands: str) -> Callable[[Callable[_Parameters, Call]], Callable[
 
         @wraps(describe)
         def routine(*arguments: _Parameters.args, **keywords: _Parameters.kwargs) -> object:
+            if is_compiling():
+                return compiled(token, arguments, keywords)
             if tracers and (tracer := tracers.get(get_ident())):
                 return tracer(routine, arguments, keywords)
             call = describe(*arguments, **keywords)
@@ -37,6 +62,7 @@ def batched(*operands: str) -> Callable[[Callable[_Parameters, Call]], Callable[
                 return result
             return dispatch(call)
 
+        token = new_token(routine)
         signature = inspect.signature(describe).replace(return_annotation=inspect.Signature.empty)
         vars(routine).update(describe=describe, operands=operands, __signature__=signature)
         return routine
@@ -52,8 +78,17 @@ def dispatch(call: Call) -> object:
 
         return lazy_call(call, device)
     if device is None:
-        return CALLS.bind_and_run(call)
+        return in_place(call, CALLS.bind_and_run)
     context = context_for(name, device)
     if needs_streaming(name, call.inputs, context):
         return streamed_call(call, context)
-    return CALLS.run(call)
+    return in_place(call, CALLS.run)
+
+
+def in_place(call: Call, run: Callable[[Call], Any]) -> object:
+    """`run` takes the call, unless the framework of its arrays has to see it."""
+    if framework := next(filter(None, map(framework_of, call.arrays)), None):
+        from ..frameworks import runner_of
+
+        return runner_of(framework)(call, run)
+    return run(call)

@@ -11,7 +11,7 @@ from batchgemm_kernels.abi.lapack_params import SQUARES, Task
 from ..core.arguments import Arguments, choice
 from ..core.call import Call
 from ..core.device import Device
-from ..core.dtypes import Array, real_type
+from ..core.dtypes import Array, DType, real_type
 from ..core.signature import Checks, Input, Result, Routine, Signature
 from ..interop.dispatch import batched
 from ..planning.lapack import kernels, orthogonal
@@ -78,14 +78,18 @@ def _pinv(
     return chunked_signature(given, [Input("a", 2, dtype)], results, body, checks)
 
 
+def lstsq_cutoff(cond: float | None, dtype: DType) -> float:
+    eps = float(np.finfo(dtype).eps)
+    return _LSTSQ_CUTOFF * eps if cond is None else eps if cond < 0 else cond
+
+
 def _lstsq(
     given: Arguments, cond: float | None, is_gelsy: bool, overwrite_b: bool, check_finite: bool, return_info: bool
 ) -> Signature:
     dtype, (m, n) = given.working_type(), given.matrix("a")
     cols, k = given.right_hand_sides("b", "a", m), min(m, n)
     has_residues = m > n and not is_gelsy
-    eps = float(np.finfo(dtype).eps)
-    relative = _LSTSQ_CUTOFF * eps if cond is None else eps if cond < 0 else cond
+    relative = lstsq_cutoff(cond, dtype)
 
     def body(
         chunk: Chunk,

@@ -108,12 +108,15 @@ def _of_all_elements(given: Arguments, keepdims: bool, checks: Checks) -> Signat
     of_norms = _over_axes(replace(given, inputs={"a": flat}), (0,), None, keepdims=False, checks=checks)
 
     def plan(program: Program, operands: Operands) -> None:
-        norms = program.temporary("member norms", batch, dtype)
-        of_members.plan(program, Operands(of_members, batch, {"a": operands.views["a"], "norm": norms}))
-        total = operands.views["norm"]._replace(layout=dense_layout((), dtype, dtype.itemsize))
-        of_norms.plan(
-            program, Operands(of_norms, (), operands.views | {"a": norms._replace(layout=flat), "norm": total})
-        )
+        outer = operands.batch  # which only `vmap` gives it
+        norms = program.temporary("member norms", outer + batch, dtype)
+        of_members.plan(program, Operands(of_members, outer + batch, {"a": operands.views["a"], "norm": norms}))
+        total = operands.views["norm"]
+        views = {
+            "a": norms._replace(layout=dense_layout(outer + flat.shape, dtype)),
+            "norm": total.restrided(0, outer, total.layout.strides[: len(outer)]),
+        }
+        of_norms.plan(program, Operands(of_norms, outer, operands.views | views))
 
     inputs = (of_members.inputs[0]._replace(rank=rank, core_axes=None),)
     result = Result("norm", (1,) * rank if keepdims else (), dtype)

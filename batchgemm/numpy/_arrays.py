@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..arrays import LIBRARIES, host_array, is_lazy, read_arrays
+from ..arrays import LIBRARIES, array_type, framework_of, host_array, is_lazy, of_one_framework, read_arrays
 from ..core.dtypes import Array, DType
-from ..fusion.arguments import array_type
 from ..fusion.einsum import einsum, transpose
 from ..fusion.libraries import is_on_device
 from ..tracing.arrays import Traced
@@ -27,6 +26,8 @@ def as_arrays(routine: str, **values: Array) -> list[Array]:
     if all(type(value) in LIBRARIES for value in given):
         return list(given)
     if any(map(is_on_device, given)) and not any(isinstance(value, Traced) or is_lazy(value) for value in given):
+        if any(map(framework_of, given)):
+            return of_one_framework(routine, values)
         return [operand.array for operand in read_arrays(routine, values, inputs=values).values()]
     return [as_array(routine, name, value) for name, value in values.items()]
 

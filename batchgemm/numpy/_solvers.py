@@ -18,7 +18,7 @@ from batchgemm_kernels.abi.lapack_params import LU, Task
 from .. import linalg
 from ..arrays import is_lazy
 from ..core.arguments import Arguments
-from ..core.dtypes import INDEX, Array, real_type
+from ..core.dtypes import INDEX, Array, DType, Shape, real_type
 from ..core.signature import Checks, Signature
 from ..fusion.einsum import transpose
 from ..fusion.function import fuse
@@ -117,9 +117,9 @@ def tensorinv(a: Array, ind: int = 2) -> Array:
     return inv(a.reshape((math.prod(rows), math.prod(cols)))).reshape(cols + rows)
 
 
-def _resolves_numpys_cutoffs(given: Arguments) -> bool:
+def _resolves_numpys_cutoffs(dtype: DType) -> bool:
     """NumPy works in 64 bits for any type. In 32 bits its default cutoffs would take rounding errors for rank."""
-    return real_type(given.working_type()).itemsize == 8
+    return real_type(dtype).itemsize == 8
 
 
 @routine("pinv", "a")
@@ -128,7 +128,7 @@ def _pinv(given: Arguments, cutoff: Any, hermitian: bool) -> Signature:
     if cutoff is None:
         cutoff = max(given.matrix("a")) * float(np.finfo(given.working_type()).eps)
     elif cutoff is _NO_VALUE:
-        cutoff = _PINV_CUTOFF if _resolves_numpys_cutoffs(given) else None
+        cutoff = _PINV_CUTOFF if _resolves_numpys_cutoffs(given.working_type()) else None
     else:
         cutoff = max(cutoff, 0)
     ours = signature_of(linalg.pinv, given, rtol=cutoff)._replace(checks=SVD_CHECKS)
@@ -163,14 +163,17 @@ def pinv(a: Array, rcond: Array = None, hermitian: bool = False, *, rtol: Array 
     return like(a, _inverse_of_factors(u, values[..., None], vh, cutoff[..., None, None]))
 
 
+def numpys_lstsq_cutoff(cutoff: float | None, shape: Shape, dtype: DType) -> float | None:
+    if cutoff is None:
+        return max(shape) * float(np.finfo("d").eps) if _resolves_numpys_cutoffs(dtype) else None
+    return cutoff if 0 < cutoff < 1 else float(np.finfo(dtype).epsneg)  # as in LAPACK
+
+
 @routine("lstsq", "a", "b")
 def _lstsq(given: Arguments, cutoff: float | None) -> Signature:
     given = checked(given)
     check_right_hand_sides(given, LinAlgError, "Incompatible dimensions.")
-    if cutoff is None and _resolves_numpys_cutoffs(given):
-        cutoff = max(given.matrix("a")) * float(np.finfo("d").eps)
-    elif cutoff is not None and (cutoff <= 0 or cutoff >= 1):  # as in LAPACK
-        cutoff = float(np.finfo(given.working_type()).epsneg)
+    cutoff = numpys_lstsq_cutoff(cutoff, given.matrix("a"), given.working_type())
     # A NaN in `b` raises nothing, and the products keep it in its column.
     checks = SVD_CHECKS._replace(invalidates=True, numpy_message="SVD did not converge in Linear Least Squares")
     return signature_of(linalg.lstsq, given, cond=cutoff)._replace(checks=checks)

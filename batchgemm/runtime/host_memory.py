@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
+import mmap
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +15,8 @@ from ..core.dtypes import DType, HostArray
 from .control_groups import memory_limit
 
 CHECKED_FROM = 256 << 20  # bytes; the check takes a fraction of a millisecond
+_HUGE_FROM = 4 << 20
+_madvise = ctypes.CDLL(None).madvise
 
 
 def _kilobytes(file: str, *names: str) -> int:
@@ -30,6 +34,13 @@ def room() -> float:
 
 def can_hold(size: int) -> bool:
     return size < CHECKED_FROM or size <= room()
+
+
+def prefer_huge_pages(address: int, size: int) -> None:
+    """As NumPy does for its own arrays. Faulting small pages in can take longer than the kernel that fills them."""
+    if size >= _HUGE_FROM:
+        skipped = -address % mmap.PAGESIZE
+        _madvise(ctypes.c_void_p(address + skipped), ctypes.c_size_t(size - skipped), mmap.MADV_HUGEPAGE)
 
 
 def new_host_array(routine: str, shape: tuple[int, ...], dtype: DType) -> HostArray:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from ..arrays import is_on_host, read_arrays
+from ..arrays import array_type, is_on_host, read_arrays
 from ..core.dtypes import Array, DType, Shape
 from ..core.layout import broadcast
 from ..planning.fused.graph import AxisIndex, IndexMap, identity
@@ -121,7 +121,7 @@ class Traced:
         ranks = [(source, len(self.record.batches[source])) for source in self.sources]
 
         def extent(axis: int, arrays: Sequence[Array]) -> int:
-            return _joint([tuple(arrays[source].shape[:rank]) for source, rank in ranks])[axis]
+            return int(_joint([tuple(arrays[source].shape[:rank]) for source, rank in ranks])[axis])
 
         program = self.record.numbers
         batch = [program.of_arrays(partial(extent, axis)) for axis in range(len(self.batch))]
@@ -350,8 +350,8 @@ def lift(trace: Trace, value: Any, dtype: DType | None = None) -> Traced:
             value = value.astype(value.dtype.char.replace("d", "f").replace("D", "F"))
         constant = Traced(trace, trace.constant(value))
     else:
-        layout = read_arrays("fuse", {"an array that the function uses": value}).popitem()[1].layout
-        constant = _captured(trace, value, layout.shape, layout.dtype, rank=len(layout.shape))
+        shape, dtype = array_type("fuse", "an array that the function uses", value)
+        constant = _captured(trace, value, shape, dtype, rank=len(shape))
     constant.origin, constant.read_only = value, "a constant"
     return constant
 
@@ -412,6 +412,12 @@ def aligned(values: Sequence[Traced], kept: Sequence[int] = ()) -> tuple[Sources
         for value, own in zip(values, kept, strict=True)
     ]
     return SHARED.union(*(value.sources for value in values)), shape, nodes
+
+
+def marked(name: str, value: Traced, *operands: Traced) -> Traced:
+    """Notes that a value is this function of the operands, as the derivative of its steps may not be the function's."""
+    sources, shape, nodes = aligned([value, *operands])
+    return Traced(value.record, value.record.add("mark", nodes, shape, value.dtype, name), sources)
 
 
 def primitive(name: str, *values: Traced, dtype: DType | None = None) -> Traced:

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 
 from ..core.dtypes import DType, real_type
 from . import complex_functions
-from .arrays import RULES, Traced, is_weak, lift, lifted, primitive, rule, trace_of
+from .arrays import RULES, Traced, is_weak, lift, lifted, marked, primitive, rule, trace_of
 from .numbers import TracedNumber, pinned
 from .trace import UntraceableError, widened
 
@@ -117,7 +117,7 @@ def _power(x: Any, y: Any) -> Any:
         return result * 1.0 if isinstance(power, float) and x.record.truths_are_numbers else result
     if power == 0.5:
         return np.sqrt(x)
-    return complex_functions.power(x, y) if x.dtype.kind == "c" else primitive("power", x, y)
+    return marked("power", complex_functions.power(x, y), x, y) if x.dtype.kind == "c" else primitive("power", x, y)
 
 
 def _safe_divisor(y: Any) -> Any:
@@ -273,6 +273,14 @@ _ON_REALS: dict[str, Callable[..., Any]] = {
 }
 RULES.update(_ON_ALL | _ON_REALS)
 _LOGICAL = ("bitwise", "invert", "logical")
+# Their steps branch or lose a sign at points where the function is smooth.
+_MARKED = {
+    "f": {
+        *("sign", "remainder", "hypot", "cbrt", "log2", "log10", "logaddexp", "expit"),
+        *("sinh", "cosh", "arcsinh", "arccosh", "arctanh"),
+    },
+    "c": {"divide", "absolute", "sqrt", "exp", "log", "sinh", "cosh", "tanh"},
+}
 
 
 def _loop_operand(value: Any) -> Any:
@@ -302,7 +310,10 @@ def apply_ufunc(ufunc: Any, *operands: Any, dtype: DTypeLike = None) -> Traced:
     rules = complex_functions.RULES if values[0].dtype.kind == "c" else _ON_REALS
     if name not in _ON_ALL and name not in rules:
         raise UntraceableError(f"it calls np.{name} on complex numbers. Use their .real and .imag")
-    return (_ON_ALL.get(name) or rules[name])(*values).astype(result_type)
+    result = (_ON_ALL.get(name) or rules[name])(*values)
+    if name in _MARKED.get(values[0].dtype.kind, ()):
+        result = marked(name, result, *values)
+    return result.astype(result_type)
 
 
 def _on_mixed_signs(ufunc: Any, values: list[Any]) -> Any:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import types
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,12 +16,13 @@ import numpy as np
 from batchgemm_kernels.abi.gemm_features import Expression
 
 from ..planning.fused.graph import needed
-from .arrays import RULES, Traced, argument, lift, primitive
+from .arrays import RULES, Traced, argument, lift, marked, primitive
 from .stand_ins import with_stand_ins
 from .trace import Trace
 
 MAX_DECISIONS, MAX_STEPS = 256, 2000
 _OFFERED = "It may use arithmetic, comparisons, if, abs, min, max, np.where, and the real functions of math and NumPy."
+_MARK = "as "  # starts the name of a step that stands for a mark. Kernels get none of those.
 _ON_COMPLEX = ("x", "constant", "add", "sub", "mul", "neg")
 _ON_INTEGERS = (
     *_ON_COMPLEX,
@@ -127,6 +129,8 @@ def _expression(trace: Trace, root: int) -> Expression:
             places[index] = constant(node.detail[0])
             if node.dtype.kind == "b":
                 places[index] = add("lt", constant(0), places[index])
+        elif node.name == "mark":
+            places[index] = add(_MARK + node.detail, *operands)
         elif node.name != "convert":
             places[index] = add(node.name, *operands)
         elif node.dtype.kind == "b":
@@ -154,10 +158,27 @@ def applied(expression: Expression, x: Traced) -> Traced:
     for name, *operands in steps:
         if name in ("x", "constant"):
             values.append(lift(x.record, operands[0], x.dtype) if operands else x)
+        elif name.startswith(_MARK):
+            values.append(marked(name.removeprefix(_MARK), *(values[index] for index in operands)))
         else:
             dtype = np.dtype(bool) if name in ("lt", "le", "eq") else None
             values.append(primitive(name, *(values[index] for index in operands), dtype=dtype))
     return np.broadcast_arrays(values[-1], x)[0] if values else x  # type: ignore[return-value]
+
+
+@lru_cache(256)
+def unmarked(expression: Expression) -> Expression:
+    """As kernels take it."""
+    steps: list[tuple[Any, ...]] = []
+    places: list[int] = []
+    given: Any = expression
+    for name, *operands in given:
+        if name.startswith(_MARK):
+            places.append(places[operands[0]])
+        else:
+            places.append(len(steps))
+            steps.append((name, *operands) if name == "constant" else (name, *(places[index] for index in operands)))
+    return tuple(steps[: places[-1] + 1]) if steps else ()
 
 
 def after_adding(number: complex, expression: Expression) -> Expression:

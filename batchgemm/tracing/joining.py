@@ -147,7 +147,7 @@ rule(np.zeros_like, np.empty_like)(partial(_filled_like, 0))
 rule(np.ones_like)(partial(_filled_like, 1))
 
 
-def _diagonals(x: Traced) -> Any:
+def diagonals(x: Traced) -> Any:
     """For each element of a matrix, its column less its row."""
     if len(x.core) < 2 and x.sources:
         raise across_members("it takes a triangle of a batch axis")
@@ -158,12 +158,12 @@ def _diagonals(x: Traced) -> Any:
 
 @rule(np.tril)
 def tril(m: Traced, k: int = 0) -> Any:
-    return np.where(_diagonals(m) <= operator.index(k), m, m.dtype.type(0))
+    return np.where(diagonals(m) <= operator.index(k), m, m.dtype.type(0))
 
 
 @rule(np.triu)
 def triu(m: Traced, k: int = 0) -> Any:
-    return np.where(_diagonals(m) >= operator.index(k), m, m.dtype.type(0))
+    return np.where(diagonals(m) >= operator.index(k), m, m.dtype.type(0))
 
 
 @rule(np.diag)

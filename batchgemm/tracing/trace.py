@@ -63,6 +63,11 @@ class Trace:
             self.nodes.append(node)
         return self._known[node]
 
+    def extend(self, nodes: Sequence[Node]) -> None:
+        """Take over the nodes of a graph, at their own places."""
+        self._known.update({node: index for index, node in enumerate(nodes, len(self.nodes))})
+        self.nodes += nodes
+
     def view(self, source: int, shape: Shape, indices: IndexMap) -> int:
         node = self.nodes[source]
         indices = composed(indices, identity(shape))

@@ -103,7 +103,10 @@ def torch(device_type, waits):
         bfloat16="bfloat16",
         float32="float32",
         version=SimpleNamespace(hip="6.4" if device_type == "cuda" else None),
-        _C=SimpleNamespace(_cuda_getCurrentRawStream=lambda ordinal: STREAM),
+        _C=SimpleNamespace(
+            _cuda_getCurrentRawStream=lambda ordinal: STREAM,
+            **dict.fromkeys(("_are_functorch_transforms_active", "_len_torch_dispatch_stack", "_is_tracing"), bool),
+        ),
         xpu=SimpleNamespace(current_stream=lambda device: SimpleNamespace(synchronize=lambda: waits.append(device))),
     )
     return {

@@ -39,6 +39,7 @@ class Node(NamedTuple):
     | "assembly" | for each operand, the `IndexMap` from its indices to the node's. Later ones overwrite earlier ones |
     | "product", and the reductions | how many of the operands' last axes it is over |
     | "routine", "result" | a `RoutineCall`; the name of one of its results |
+    | "mark" | for derivatives: the name of the function that its first operand is of the others |
     """
 
     name: str
@@ -56,7 +57,7 @@ class RoutineCall(NamedTuple):
     layouts: tuple[tuple[str, TensorLayout], ...]  # from which its signature follows
     results: tuple[tuple[str, Shape, DType], ...]  # with `info` and `rcond`, if its kernels write them
 
-    def signature(self, device: Device) -> Signature:
+    def signature(self, device: Device | None) -> Signature:
         return self.routine.signature(Arguments(self.routine.name, dict(self.layouts), (), device), *self.options)
 
 
@@ -66,7 +67,7 @@ class Graph:
     def __init__(self, nodes: Sequence[Node], batched: Iterable[int]) -> None:
         """`batched` are the positions of the arguments that have batch axes."""
         self.nodes = tuple(nodes)
-        arguments = frozenset(batched)
+        self.batched = arguments = frozenset(batched)
         self.is_batched: list[bool] = []
         for node in nodes:
             is_argument = node.name == "argument" and node.detail in arguments
@@ -78,6 +79,25 @@ class Graph:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Graph) and self._digest == other._digest
+
+
+def without_marks(nodes: Sequence[Node]) -> tuple[list[Node], list[int]]:
+    """Nodes of which none reads a mark, and for each the one that has its value."""
+    plain: list[Node] = []
+    values: list[int] = []
+    for index, node in enumerate(nodes):
+        plain.append(node._replace(operands=tuple(values[operand] for operand in node.operands)))
+        values.append(values[node.operands[0]] if node.name == "mark" else index)
+    return plain, values
+
+
+def arguments_of(nodes: Sequence[Node]) -> list[frozenset[int]]:
+    """For each node, the positions of the arguments that it depends on."""
+    found: list[frozenset[int]] = []
+    for node in nodes:
+        own = frozenset([node.detail] if node.name == "argument" else ())
+        found.append(own.union(*(found[operand] for operand in node.operands)))
+    return found
 
 
 def identity(shape: Shape) -> IndexMap:

@@ -16,7 +16,7 @@ from ...core.launch import Address, Constant, View
 from ...core.layout import dense_layout
 from ...core.program import Program
 from ..copying import add_copy
-from .graph import Graph, Node, needed
+from .graph import Graph, Node, needed, without_marks
 from .in_steps import add_steps
 from .on_chip import on_chip
 from .phase import Phase, Stack
@@ -76,9 +76,9 @@ def _shares_a_factor(given: Mapping[int, Stack], device: Device) -> bool:
 
 
 class _Planner:
-    def __init__(self, program: Program, graph: Graph, may_fuse: bool, is_in_place: bool) -> None:
+    def __init__(self, program: Program, nodes: Sequence[Node], may_fuse: bool, is_in_place: bool) -> None:
         self._program = program
-        self._nodes = graph.nodes
+        self._nodes = nodes
         self._may_fuse = may_fuse
         self._is_in_place = is_in_place
 
@@ -150,12 +150,13 @@ def plan_graph(
     is_in_place: bool = False,
 ) -> None:
     """The views have their batch axes first. With `is_in_place`, a result's members are those of an argument."""
-    nodes, planner = graph.nodes, _Planner(program, graph, may_fuse, is_in_place)
+    nodes, values = without_marks(graph.nodes)
+    planner = _Planner(program, nodes, may_fuse, is_in_place)
     known = _constants(nodes)
     for index, node in enumerate(nodes):
         if node.name == "argument":
             known[index] = Stack(arguments[node.detail], len(node.shape))
-    roots = [(root, Stack(view, len(nodes[root].shape))) for root, view in [*results, *filter(None, [codes])]]
+    roots = [(values[root], Stack(view, len(nodes[root].shape))) for root, view in [*results, *filter(None, [codes])]]
     info = codes and codes[1]
     if not batch:
         planner.add("the function", (), known, roots, info)
