@@ -54,10 +54,15 @@ def inverse_gaps(values: Any, of_values: Any, turns: Any, is_hermitian: bool = T
     return np.where(is_tie, at_ties, 1 / np.where(is_tie, 1, gaps))
 
 
+def unless_turns_count(cotangent: Any, arbitrary: Any, turns: Any) -> Any:
+    """NaN if the loss depends on the `arbitrary` ones among the turns. Forward mode leaves those turns out."""
+    floor = math.sqrt(float(np.finfo(turns.dtype).eps))
+    counts = _size(arbitrary) > np.maximum(_MAX_TURN * _size(turns).max((-2, -1), keepdims=True), floor)
+    return np.where(counts.any((-2, -1), keepdims=True), np.nan, cotangent)
+
+
 def unless_phases_count(cotangent: Any, turns: Any) -> Any:
     """A complex vector's phase is arbitrary, so a loss that depends on it has no derivative."""
     if turns.dtype.kind != "c":
         return cotangent
-    floor = math.sqrt(float(np.finfo(turns.dtype).eps))
-    counts = abs(diagonal_of(turns).imag) > np.maximum(_MAX_TURN * _size(turns).max((-2, -1))[..., None], floor)
-    return np.where(counts.any(-1)[..., None, None], np.nan, cotangent)
+    return unless_turns_count(cotangent, diagonal_of(turns).imag[..., None], turns)

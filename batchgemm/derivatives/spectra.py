@@ -9,7 +9,7 @@ import numpy as np
 from .. import linalg
 from ..tracing.complex_functions import from_parts
 from .algebra import adjoint, called, conjugated, counting, diagonal_of, is_diagonal, mirrored, padded
-from .gaps import inverse_gaps, noise_of, reciprocal, unless_phases_count
+from .gaps import inverse_gaps, reciprocal, unless_phases_count, unless_turns_count
 from .sweep import Shares, Stage, routine_rule
 
 
@@ -70,9 +70,7 @@ def _beyond(full: Any, cotangent: Any, k: int) -> Any:
         return own
     # Their basis is arbitrary, so a loss that depends on it has no derivative.
     turns = adjoint(rest) @ of_rest
-    is_unseen = abs(turns - adjoint(turns)) <= noise_of(full) * abs(of_rest).sum((-2, -1), keepdims=True)
-    factor = np.where(is_unseen.all((-2, -1), keepdims=True), np.zeros_like(turns[..., :1, :1]), np.nan)
-    return own + factor * turns.sum((-2, -1), keepdims=True)
+    return unless_turns_count(own, turns - adjoint(turns), adjoint(full) @ cotangent)
 
 
 def _of_vectors(u: Any, s: Any, v: Any, of_u: Any, of_s: Any, of_v: Any) -> Any:

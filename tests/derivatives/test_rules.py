@@ -1,0 +1,29 @@
+"""Every rule against finite differences, in both modes and to the second order."""
+
+import pytest
+
+from tests.derivatives.cases import CASES, EVERY
+
+torch = pytest.importorskip("torch")
+
+
+def differentiable(case):
+    def function(*tensors):
+        results = case.function(*tensors)
+        results = results if isinstance(results, tuple) else [results]
+        return tuple(each for each in results if each.numel() and (each.is_floating_point() or each.is_complex()))
+
+    return function
+
+
+def tensors_of(case, dtype, device="cpu"):
+    return [torch.tensor(array, device=device, requires_grad=True) for array in case.arrays(dtype)]
+
+
+@pytest.mark.usefixtures("interpreted")
+@pytest.mark.parametrize(("name", "dtype"), EVERY)
+def test_rule(name, dtype):
+    torch.manual_seed(0)
+    function, tensors = differentiable(CASES[name]), tensors_of(CASES[name], dtype)
+    assert torch.autograd.gradcheck(function, tensors, fast_mode=True, check_forward_ad=True, rtol=1e-5, atol=1e-7)
+    assert torch.autograd.gradgradcheck(function, tensors, fast_mode=True, check_fwd_over_rev=True, rtol=1e-5, atol=1e-7)
