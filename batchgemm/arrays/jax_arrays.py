@@ -27,11 +27,14 @@ class JaxArrays(ForeignArrays):
     def type_of(self, array: Array) -> ArrayType:
         return ArrayType(tuple(array.shape), np.dtype(array.dtype))
 
+    def is_traced(self, array: Array) -> bool:
+        return isinstance(array, jax.core.Tracer)
+
     def has_float64(self, array: Array) -> bool:
-        return isinstance(array, jax.core.Tracer) or super().has_float64(array)
+        return self.is_traced(array) or super().has_float64(array)
 
     def read(self, array: Array) -> Operand:
-        if isinstance(array, jax.core.Tracer):
+        if self.is_traced(array):
             raise UnreadableError(f"{IS_TRANSFORMED}. Call it outside the trace.")
         if not isinstance(array, jax.Array):
             return super().read(array)

@@ -51,6 +51,10 @@ class ArrayLibrary(ABC):
         layout = self.read(array).layout
         return ArrayType(layout.shape, layout.dtype)
 
+    def is_traced(self, array: Array) -> bool:
+        """Whether a transform hides its values."""
+        return False
+
     def has_float64(self, array: Array) -> bool:
         return self.read(array).context.device.has_float64
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch._C._functorch import is_batchedtensor, is_legacy_batchedtensor
 from torch.autograd import forward_ad
 from torch.autograd.graph import increment_version
 
@@ -73,7 +74,9 @@ def is_recording() -> bool:
 def is_in_autograd(tensor: torch.Tensor) -> bool:
     if tensor.requires_grad and torch.is_grad_enabled():
         return True
-    return forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None
+    if forward_ad._current_level < 0 or is_batchedtensor(tensor) or is_legacy_batchedtensor(tensor):
+        return False  # A mapped tensor's tangent shows once the rule for vmap has unwrapped it.
+    return forward_ad.unpack_dual(tensor).tangent is not None
 
 
 def _example_of(extent: Any) -> int:
@@ -111,6 +114,9 @@ class TorchTensors(ArrayLibrary):
         """A symbolic extent gives its example, and stays free."""
         shape = tuple([extent if type(extent) is int else _example_of(extent) for extent in array.shape])
         return ArrayType(shape, numpy_type(array.dtype))
+
+    def is_traced(self, array: Array) -> bool:
+        return is_transforming() or is_recording()
 
     def has_float64(self, array: Array) -> bool:
         return array.device.type != "xpu" or _context_of(array.device).device.has_float64

@@ -99,13 +99,13 @@ def _slot(trace: DerivativeTrace, slot: int, shape: Shape, dtype: DType) -> Any:
 
 
 def _conjugated_result(x: Any) -> Any:
-    """Those of a product's factors cancel, which leaves a plain product."""
+    """A product stays one. The conjugates of its factors mostly cancel."""
     trace, (base, indices) = x.record, base_of(x)
     node = trace.nodes[base.node]
-    factors = [Traced(trace, operand) for operand in node.operands]
-    if node.name == "product" and any(trace.nodes[base_of(factor)[0].node].name == "conj" for factor in factors):
-        return product(conjugated(factors[0]), conjugated(factors[1]), node.detail).viewed(x.core, indices)
-    return conjugated(x)
+    if node.name != "product" or x.dtype.kind != "c":
+        return conjugated(x)
+    first, second = (conjugated(Traced(trace, operand)) for operand in node.operands)
+    return product(first, second, node.detail).viewed(x.core, indices)
 
 
 class _Backward:

@@ -14,6 +14,7 @@ import numpy as np
 import torch
 from torch._dynamo.guards import install_guard
 from torch._dynamo.source import GlobalStateSource
+from torch.autograd import forward_ad
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from ..fusion.function import Fused
@@ -32,6 +33,7 @@ class _Site(NamedTuple):
     structure: Structure
     leaves: tuple[Any, ...]
     captured: list[torch.Tensor]  # that a fused function finds by itself
+    dual_level: int  # of forward mode, which a graph enters without telling Python
 
 
 _sites: dict[str, _Site] = {}
@@ -62,7 +64,7 @@ def _new_site(token: str, structure: Structure, *leaves: Any) -> str:
         _recompile_unless(snapshot.holds)
         captured = [array for array in snapshot.arrays if isinstance(array, torch.Tensor)]
     key = f"site_{next(_counter)}"
-    _sites[key] = _Site(function, structure, leaves, captured)
+    _sites[key] = _Site(function, structure, leaves, captured, forward_ad._current_level)
     setattr(_captured, key, captured)
     return key
 
@@ -83,9 +85,8 @@ def _constant(leaf: Any) -> Any:
     )
 
 
-@torch.compiler.allow_in_graph
-def _node(key: str, *tensors: torch.Tensor) -> list[torch.Tensor]:
-    site, remaining = _sites[key], iter(tensors)
+def _value(site: _Site, tensors: Sequence[torch.Tensor]) -> object:
+    remaining = iter(tensors)
     given = (next(remaining) if leaf is _TENSOR else leaf for leaf in site.leaves)
     arguments, keywords, epilogue = rebuilt(site.structure, given)
     if isinstance(site.function, Fused):
@@ -93,9 +94,18 @@ def _node(key: str, *tensors: torch.Tensor) -> list[torch.Tensor]:
         brought = dict(zip(map(id, site.captured), remaining, strict=True))
         call.arrays = tuple(brought.get(id(array), array) for array in call.arrays)
         call.scalars = tuple(map(_constant, call.scalars))
-        value = trace.delivered(dispatch(call), call.scalars)
-    else:
-        value = site.function(*arguments, **keywords, **({"epilogue": _epilogue(epilogue)} if epilogue else {}))
+        return trace.delivered(dispatch(call), call.scalars)
+    return site.function(*arguments, **keywords, **({"epilogue": _epilogue(epilogue)} if epilogue else {}))
+
+
+@torch.compiler.allow_in_graph
+def _node(key: str, *tensors: torch.Tensor) -> list[torch.Tensor]:
+    level = forward_ad._current_level
+    forward_ad._current_level = max(level, _sites[key].dual_level)
+    try:
+        value = _value(_sites[key], tensors)
+    finally:
+        forward_ad._current_level = level
     leaves: dict[str, Any] = {}
     structure = flattened(value, "", _is_leaf, leaves)
     constants = tuple(_TENSOR if isinstance(leaf, torch.Tensor) else _constant(leaf) for leaf in leaves.values())

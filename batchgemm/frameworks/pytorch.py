@@ -19,7 +19,7 @@ from ..derivatives.operators import Operator
 from ..derivatives.passes import backward_pass, forward_pass, pattern_of, saved_slots
 from . import Run
 from .calls import arranged, mapped, refuse_out
-from .torch_operators import CALL, CALL_AND_WAIT, call_of, recorded
+from .torch_operators import CALL, CALL_AND_WAIT, LIBRARY, call_of, recorded
 
 _OPTIONS = 2  # arguments of a node before its tensors
 _PLAIN = (Tensor, torch.nn.Parameter)
@@ -98,8 +98,7 @@ def _keep(
     context.call = operator, scalars, patterns, types, active, slots
     context.set_materialize_grads(False)
     context.save_for_backward(*[tensors[slot] for slot in slots])
-    if forward_ad._current_level >= 0:
-        context.save_for_forward(*tensors)
+    context.save_for_forward(*tensors)  # PyTorch drops these when the call returns.
 
 
 def _cotangents(context: Any, of_outputs: Sequence[Tensor | None]) -> list[Tensor | None]:
@@ -132,7 +131,7 @@ class _Node(torch.autograd.Function):
         tangents = given[_OPTIONS:]
         steps = forward_pass(operator, types, tuple([tangent is not None for tangent in tangents]))
         with forward_ad._set_fwd_grad_enabled(True):
-            known = [forward_ad.unpack_dual(tensor).primal for tensor in context.saved_tensors]
+            known = [forward_ad.unpack_dual(tensor, level=0).primal for tensor in context.saved_tensors]
             found = steps.run(partial(applied, scalars), [*known, *tangents])
             return tuple(map(_tangent_like, known[len(patterns) :], found))
 
@@ -156,12 +155,19 @@ class _TransformedNode(_Node):
         return tuple(outputs), tuple(own)
 
 
-def _keep_recorded(ctx: Any, inputs: tuple[list[Tensor], str], output: list[Tensor]) -> None:
-    """PyTorch passes these by name."""
-    _keep(ctx, *call_of(inputs[1]), inputs[0], output)
+def _in_transform(arguments: list[Tensor], key: str) -> list[Tensor]:
+    operator, scalars = call_of(key)
+    return list(applied(scalars, operator, arguments))
 
 
-for _recorded in CALL, CALL_AND_WAIT:  # An exported graph has these without our nodes round them.
-    torch.library.register_autograd(
-        _recorded, lambda context, cotangents: (_cotangents(context, cotangents), None), setup_context=_keep_recorded
-    )
+def _in_autograd(op: Any, keys: Any, arguments: list[Tensor], key: str) -> list[Tensor]:
+    if any(map(is_in_autograd, arguments)):
+        return _in_transform(arguments, key)
+    with torch._C._AutoDispatchBelowAutograd():
+        return op.redispatch(keys & torch._C._after_autograd_keyset, arguments, key)
+
+
+# An exported graph has these without our nodes round them. `register_autograd` would drop their tangents.
+for _op in CALL, CALL_AND_WAIT:
+    LIBRARY.impl(_op, partial(_in_autograd, _op), "Autograd", with_keyset=True)
+    LIBRARY.impl(_op, _in_transform, "FuncTorchDynamicLayerFrontMode")

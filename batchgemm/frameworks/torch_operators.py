@@ -11,7 +11,7 @@ from ..call.cache import CALLS
 from ..core.scalars import Scalars
 from ..derivatives.operators import Operator, digest_of
 
-_LIBRARY = torch.library.Library("batchgemm", "DEF")
+LIBRARY = torch.library.Library("batchgemm", "DEF")
 _SCHEMA = "(Tensor[] arguments, str key) -> Tensor[]"
 _calls: dict[str, tuple[Operator, Scalars]] = {}
 
@@ -24,8 +24,7 @@ def call_of(key: str) -> tuple[Operator, Scalars]:
 
 def _computed(arguments: Sequence[torch.Tensor], key: str) -> list[torch.Tensor]:
     operator, scalars = call_of(key)
-    with torch.no_grad():
-        return operator.flattened(CALLS.run(operator.call(arguments, scalars)))
+    return operator.flattened(CALLS.run(operator.call(arguments, scalars)))
 
 
 def _shaped(arguments: Sequence[torch.Tensor], key: str) -> list[torch.Tensor]:
@@ -40,9 +39,9 @@ def _shaped(arguments: Sequence[torch.Tensor], key: str) -> list[torch.Tensor]:
 
 
 def _defined(name: str, *tags: torch.Tag) -> torch._ops.OpOverload:
-    _LIBRARY.define(name + _SCHEMA, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout, *tags))
-    _LIBRARY.impl(name, _computed, "CompositeExplicitAutograd")
-    torch.library.register_fake(f"batchgemm::{name}", _shaped, lib=_LIBRARY)
+    LIBRARY.define(name + _SCHEMA, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.flexible_layout, *tags))
+    LIBRARY.impl(name, _computed, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"batchgemm::{name}", _shaped, lib=LIBRARY)
     return getattr(torch.ops.batchgemm, name).default
 
 

@@ -16,7 +16,7 @@ from numpy.linalg import LinAlgError
 from batchgemm_kernels.abi.lapack_params import LU, Task
 
 from .. import linalg
-from ..arrays import is_lazy
+from ..arrays import framework_of, is_lazy, library_of
 from ..core.arguments import Arguments
 from ..core.dtypes import INDEX, Array, DType, Shape, real_type
 from ..core.signature import Checks, Signature
@@ -194,8 +194,8 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array,
     -------
     x : (..., n) or (..., n, k) array
     residuals : (..., 1) or (..., k) real array
-        The squared norms. It has no elements unless ``m > n`` and the rank is n. A stack, a Dask array and a fused
-        function have NaN where the rank is lower.
+        The squared norms. It has no elements unless ``m > n`` and the rank is n. A stack, a Dask array and a trace
+        have NaN where the rank is lower.
     rank : (...) int32 array
     s : (..., min(m, n)) real array
     """
@@ -205,6 +205,7 @@ def lstsq(a: Array, b: Array, rcond: float | None = None) -> tuple[Array, Array,
     if residuals.ndim == rank.ndim:
         residuals = residuals[..., None]
     is_known = not (rank.ndim or is_lazy(rank) or isinstance(rank, Traced))
+    is_known = is_known and not (framework_of(rank) and library_of(rank).is_traced(rank))
     if is_known and residuals.shape[0] and int(rank) < x.shape[0]:
         residuals = residuals[:0]
     return like(b, x), like(b, residuals.real), converted(rank, INDEX), values

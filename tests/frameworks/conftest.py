@@ -26,3 +26,11 @@ def jax_device(request):
         pytest.skip("JAX has no GPU")
     with jax.default_device(found), jax.enable_x64(True):
         yield found
+
+
+@pytest.fixture
+def interpreted(monkeypatch):
+    """Graphs run in NumPy, so that a test compiles no kernel of its own."""
+    from tests.frameworks.interpreter import Interpreter
+
+    monkeypatch.setattr("batchgemm.frameworks.pytorch.CALLS", Interpreter())

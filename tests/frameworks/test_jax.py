@@ -7,7 +7,8 @@ import pytest
 
 import batchgemm as bg
 from batchgemm import linalg
-from tests.derivatives.cases import CASES, kalman_step
+from tests.frameworks.cases import CASES, kalman_step
+from tests.sampling import every
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
@@ -122,7 +123,9 @@ def test_without_64_bit_types_results_have_32():
     with jax.enable_x64(False):
         a = drawn(2, 3, 3, dtype="float32")
         close(linalg.det(a), jnp.linalg.det(a))
-        close(*(jax.jit(jax.value_and_grad(lambda a, det=det: det(a).sum()))(a) for det in (linalg.det, jnp.linalg.det)))
+        close(
+            *(jax.jit(jax.value_and_grad(lambda a, det=det: det(a).sum()))(a) for det in (linalg.det, jnp.linalg.det))
+        )
 
 
 def test_bad_calls_raise_while_tracing():
@@ -145,7 +148,7 @@ def test_an_error_in_a_launch_reaches_the_caller(monkeypatch):
         function(a, a).block_until_ready()
 
 
-@pytest.mark.parametrize("name", [name for name in CASES if not name.startswith("fused")][::4])
+@pytest.mark.parametrize("name", every(5, CASES))
 def test_every_kind_of_call_can_be_traced(name):
     arrays = CASES[name].arrays(CASES[name].types[-1])
 

@@ -5,7 +5,7 @@ import pytest
 
 import batchgemm as bg
 from batchgemm import linalg
-from tests.derivatives.cases import CASES, likelihood
+from tests.frameworks.cases import CASES, likelihood
 
 torch = pytest.importorskip("torch")
 close = torch.testing.assert_close

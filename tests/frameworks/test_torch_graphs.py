@@ -7,10 +7,11 @@ import pytest
 
 import batchgemm as bg
 from batchgemm import linalg
-from tests.derivatives.cases import likelihood
+from tests.frameworks.cases import likelihood
 from tests.frameworks.test_pytorch import close, drawn, operands, torchs_likelihood
 
 torch = pytest.importorskip("torch")
+forward_ad = torch.autograd.forward_ad
 compiled = partial(torch.compile, fullgraph=True, backend="aot_eager")
 
 
@@ -60,7 +61,9 @@ def test_func_inside_a_graph(device):
         def loss(a):
             return xp.matmul(a, b).sin().sum()
 
-        return torch.func.vmap(torch.func.grad(loss))(a), torch.func.hessian(loss)(a[0])
+        with forward_ad.dual_level():
+            tangent = forward_ad.unpack_dual(loss(forward_ad.make_dual(a, a * a))).tangent
+        return tangent, torch.func.vmap(torch.func.grad(loss))(a), torch.func.hessian(loss)(a[0])
 
     a, b = drawn(device, 2, 3, 3), drawn(device, 3, 3)
     close(compiled(partial(transformed, bg))(a, b), transformed(torch, a, b))
@@ -110,7 +113,9 @@ def test_an_exported_graph_has_gradients_and_passes_opcheck(device):
 
     arguments = operands("solve", device)
     exported = torch.export.export(Model(), tuple(arguments))
-    close(with_gradients(exported.module(), arguments), with_gradients(lambda a, b: a.inverse() @ a.mT @ b, arguments))
+    functions = exported.module(), lambda a, b: a.inverse() @ a.mT @ b
+    close(*(with_gradients(function, arguments) for function in functions))
+    close(*(torch.func.jvp(function, tuple(arguments), tuple(arguments)) for function in functions))
     nodes = [node for node in exported.graph.nodes if str(node.target).startswith("batchgemm")]
     assert [str(node.target) for node in nodes] == ["batchgemm.call.default", "batchgemm.call_and_wait.default"]
     for node in nodes:

@@ -26,7 +26,9 @@ class Case(NamedTuple):
             real, imaginary = random.standard_normal((2, *shape))
             return np.asarray(_KINDS[kind](real + 1j * imaginary if np.dtype(dtype).kind == "c" else real))
 
-        operands = [(each[0], [int(extent) for extent in each[1:].split(",") if extent]) for each in self.operands.split()]
+        operands = [
+            (each[0], [int(extent) for extent in each[1:].split(",") if extent]) for each in self.operands.split()
+        ]
         return [drawn(*operand) for operand in operands]
 
 
@@ -151,7 +153,10 @@ FACTORISATIONS = {
     **{f"eigh type {kind}": Case(partial(_pairs, linalg.eigh, type=kind), "g2,3,3 p3,3") for kind in (1, 2, 3)},
     "eigvalsh": Case(linalg.eigvalsh, "g2,3,3"),
     "eigvalsh pair": Case(partial(linalg.eigvalsh, subset_by_index=(0, 1)), "g2,3,3 p2,3,3"),
-    **{f"svd {name}": Case(partial(_triplets, linalg.svd, full_matrices=False), shape) for name, shape in _SHAPES.items()},
+    **{
+        f"svd {name}": Case(partial(_triplets, linalg.svd, full_matrices=False), shape)
+        for name, shape in _SHAPES.items()
+    },
     "svd full": Case(partial(_triplets, linalg.svd), "g2,5,3"),
     "svdvals": Case(linalg.svdvals, "g2,3,4"),
     "eig": Case(partial(_pairs, linalg.eig), "g2,3,3"),
@@ -234,9 +239,9 @@ def _with_spectrum(a, weights):
     return (vectors * np.exp(values)[..., None, :]) @ vectors.conj().mT * weights
 
 
-_ANY = "exp log log2 log10 sqrt square reciprocal sin cos tan sinh cosh tanh abs angle sign conj".split()
-_REAL = "expm1 log1p exp2 cbrt arcsin arccos arctan arcsinh arctanh floor".split()
-_BINARY = "hypot arctan2 logaddexp maximum minimum copysign fmod remainder".split()
+_ANY = ["exp", "log", "log2", "log10", "sqrt", "square", "reciprocal", "sin", "cos", "tan", "sinh", "cosh", "tanh", "abs", "angle", "sign", "conj"]
+_REAL = ["expm1", "log1p", "exp2", "cbrt", "arcsin", "arccos", "arctan", "arcsinh", "arctanh", "floor"]
+_BINARY = ["hypot", "arctan2", "logaddexp", "maximum", "minimum", "copysign", "fmod", "remainder"]
 FUSED = {
     "fused likelihood": Case(likelihood, "u3,1,1 g3,4,1 g3,4,1", REAL),
     "fused likelihood shared": Case(likelihood, "u1,1 g4,1 g3,4,1", REAL),
@@ -251,7 +256,9 @@ FUSED = {
     "fused arccosh": Case(bg.fuse(lambda a: np.arccosh(1 + a)), "u2,2,2", REAL),
     **{f"fused {name}": Case(bg.fuse(lambda a, f=getattr(np, name): f(a)), "u2,2,2") for name in _ANY},
     **{f"fused {name}": Case(bg.fuse(lambda a, f=getattr(np, name): f(a)), "u2,2,2", REAL) for name in _REAL},
-    **{f"fused {name}": Case(bg.fuse(lambda a, b, f=getattr(np, name): f(a, b)), "g2,2,2 g2", REAL) for name in _BINARY},
+    **{
+        f"fused {name}": Case(bg.fuse(lambda a, b, f=getattr(np, name): f(a, b)), "g2,2,2 g2", REAL) for name in _BINARY
+    },
 }
 CASES = PRODUCTS | SYSTEMS | FACTORISATIONS | FUNCTIONS | AS_NUMPY | FUSED
 EVERY = [(name, dtype) for name, case in CASES.items() for dtype in case.types]

@@ -5,9 +5,9 @@ import scipy.special
 import torch
 
 from batchgemm.call.cache import CALLS
+from batchgemm.core.call import Call
 from batchgemm.derivatives.operators import _OneRoutine, _signature_of_one
 from batchgemm.fusion.recording import Recording, traced_routine
-from batchgemm.core.call import Call
 
 _FUNCTIONS = {
     **{"sub": np.subtract, "mul": np.multiply, "neg": np.negative, "lt": np.less, "le": np.less_equal, "eq": np.equal},
@@ -93,7 +93,12 @@ class Interpreter:
     def replay(self, call):
         if not isinstance(recording := call.options[0], Recording):
             return CALLS.replay(call)
-        arrays = [np.zeros(each.shape, each.new_zeros(1).clone().numpy().dtype) if each._is_zerotensor() else each.numpy(force=True) for each in call.arrays]
+        arrays = [
+            np.zeros(each.shape, each.new_zeros(1).clone().numpy().dtype)
+            if each._is_zerotensor()
+            else each.numpy(force=True)
+            for each in call.arrays
+        ]
         results = tuple(map(torch.from_numpy, interpreted(recording, arrays, call.scalars)))
         return results if len(results) > 1 else results[0]
 
