@@ -15,6 +15,8 @@ from .places import Place
 def configured() -> ModuleType:
     """JAX, set up for a benchmark."""
     os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # It would take most of the GPU's memory.
+    # On two threads, JAX 0.10's batched solves wait for each other for ever.
+    os.environ.setdefault("PJRT_NPROC", str(max(len(os.sched_getaffinity(0)), 4)))
     jax = importlib.import_module("jax")
     jax.config.update("jax_enable_x64", True)
     jax.config.update("jax_default_matmul_precision", "highest")  # The default would round float32 to TF32.

@@ -151,6 +151,14 @@ def host_array(routine: str, name: str, value: Array) -> Array:
     return converted(routine, name, value) if not isinstance(value, np.ndarray) and is_on_host(value) else value
 
 
+def as_host_data(routine: str, name: str, value: Array) -> Array:
+    """A framework's array on the CPU as a NumPy array, which Dask and `device=` can move. Any other as it is."""
+    if not framework_of(value):
+        return value
+    (operand,) = read_arrays(routine, {name: value}).values()  # It refuses one whose gradient would be lost.
+    return converted(routine, name, value) if operand.context.device.id == HOST_ID else value
+
+
 def _is_masked(value: Array) -> bool:
     return "numpy.ma" in sys.modules and isinstance(value._meta if is_lazy(value) else value, np.ma.MaskedArray)
 

@@ -21,6 +21,7 @@ from ..core.layout import TensorLayout, alignment, row_major_strides
 from ..runtime import context_named, cuda, hip, hip_runtime
 from ..runtime.context import Context, Stream
 from ..runtime.host_memory import prefer_huge_pages
+from ..runtime.openmp import OpenMpTeam
 from .dlpack import exported
 from .library import IS_TRANSFORMED, NO_MEMORY, ArrayLibrary, ArrayType, Operand, UnreadableError, readable_dtype
 from .numpy_arrays import NUMPY
@@ -36,6 +37,7 @@ is_transforming, _modes, _is_jit_tracing = (
     torch._C._is_tracing,
 )
 _steps_of = lru_cache(1024)(row_major_strides)
+_threads = OpenMpTeam(torch._C.__file__, torch.get_num_threads)
 _Tensor = torch.Tensor
 _BEYOND_ANY_OFFSET = 1 << 40  # a tensor without memory gives its offset as its address
 
@@ -166,8 +168,9 @@ class TorchTensors(ArrayLibrary):
     def stream(self, context: Context, arrays: Sequence[Array], keep_alive: object = None, size: int = 0) -> Stream:
         if context.default_stream is not None:
             return int(_current_stream(arrays[0].get_device()))
-        if context.device.id != HOST_ID:
-            torch.xpu.current_stream(arrays[0].device).synchronize()  # dpctl cannot share PyTorch's queue
+        if context.device.id == HOST_ID:
+            return _threads
+        torch.xpu.current_stream(arrays[0].device).synchronize()  # dpctl cannot share PyTorch's queue
         return None
 
     def note_write(self, array: Array) -> None:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from dataclasses import replace
+from functools import lru_cache, partial
 
 import numpy as np
 
-from ..arrays import framework_of, host_array, is_lazy, is_on_host, read_arrays, uploaded
+from ..arrays import as_host_data, framework_of, host_array, is_lazy, is_on_host, read_arrays, uploaded
 from ..arrays.numpy_arrays import NUMPY, foreign_byte_order
 from ..arrays.staging import StagedArray, StagingBuffers
 from ..core.call import Call
@@ -61,6 +62,11 @@ def has_lazy_input(call: Call) -> bool:
     if not any(map(is_lazy, call.inputs.values())):
         raise TypeError(f"{call.routine.name}: out cannot be a Dask array. Store a lazy result with dask.array.store.")
     return True
+
+
+def with_host_data(call: Call) -> Call:
+    inputs = map(partial(as_host_data, call.routine.name), call.names, call.arrays[: call.input_count])
+    return replace(call, arrays=(*inputs, *call.outs))
 
 
 def needs_streaming(routine: str, inputs: Mapping[str, Array], context: Context) -> bool:

@@ -12,7 +12,15 @@ from typing import Any, ParamSpec
 from weakref import WeakValueDictionary
 
 from ..call.cache import CALLS
-from ..call.placement import checked_name, context_for, framework_of, has_lazy_input, needs_streaming
+from ..call.placement import (
+    IN_PLACE,
+    checked_name,
+    context_for,
+    framework_of,
+    has_lazy_input,
+    needs_streaming,
+    with_host_data,
+)
 from ..core.call import Call
 from .streaming import streamed_call
 
@@ -76,10 +84,12 @@ def dispatch(call: Call) -> object:
     if has_lazy_input(call):
         from .dask_arrays import lazy_call
 
-        return lazy_call(call, device)
+        return lazy_call(with_host_data(call), device)
     if device is None:
         return in_place(call, CALLS.bind_and_run)
     context = context_for(name, device)
+    if context.device.kind not in IN_PLACE:
+        call = with_host_data(call)
     if needs_streaming(name, call.inputs, context):
         return streamed_call(call, context)
     return in_place(call, CALLS.run)

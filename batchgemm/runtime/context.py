@@ -10,6 +10,7 @@ from batchgemm_kernels.abi.spec import KernelSpec
 
 from ..core.device import Device
 from ..core.dtypes import HostArray
+from .openmp import OpenMpTeam
 
 Kernel: TypeAlias = Any  # loaded; only its back end knows what it is
 SyclQueue: TypeAlias = Any  # dpctl's, which may not be installed
@@ -25,8 +26,8 @@ class SyclStream:
     last_event: Any = None
 
 
-# A CUDA or HIP stream, or SYCL's. With None, a launch returns when its kernel has ended.
-Stream: TypeAlias = int | SyclStream | None
+# A CUDA or HIP stream, or SYCL's. With a team of the host's threads or None, a launch returns when its kernel has ended.
+Stream: TypeAlias = int | SyclStream | OpenMpTeam | None
 
 
 class RefusedError(RuntimeError):

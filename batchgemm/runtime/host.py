@@ -17,7 +17,7 @@ import numpy as np
 from batchgemm_kernels.abi.cpu_table import VECTOR_UNITS, widest_unit
 from batchgemm_kernels.abi.scalars import CACHE_LINE
 from batchgemm_kernels.abi.spec import ENTRY_POINT, KernelSpec
-from batchgemm_kernels.abi.thread_pool import PoolLaunch, Worker
+from batchgemm_kernels.abi.thread_pool import PoolLaunch, TeamLaunch, Worker
 from batchgemm_kernels.compiler.client import compiler
 
 from ..core.device import HOST_ID, Device
@@ -25,9 +25,11 @@ from ..core.dtypes import HostArray
 from . import host_cpu
 from .context import RefusedError, Stream
 from .host_threads import ThreadPool
+from .openmp import OpenMpTeam
 
 LAUNCHER = KernelSpec(".utility.thread_pool:launcher", (), PoolLaunch)
 WORKER = KernelSpec(".utility.thread_pool:worker", (), Worker)
+TEAM_MEMBER = KernelSpec(".utility.thread_pool:team_member", (), TeamLaunch)
 _Kept = TypeVar("_Kept")
 _LAUNCH = struct.Struct(f"={len(PoolLaunch._fields)}q")
 _Launcher = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_char_p)  # which releases the GIL
@@ -123,6 +125,8 @@ class HostContext:
             self._launcher = _Launcher(self.load(LAUNCHER))
         if groups == 1:
             self._launcher(_LAUNCH.pack(0, 1, kernel, 1), params)
+        elif isinstance(stream, OpenMpTeam) and stream:
+            stream.run(self.load(TEAM_MEMBER), kernel, groups, params, self.device.compute_units)
         else:
             pool = self._pool or self._started_pool()
             self._launcher(_LAUNCH.pack(pool.address, pool.threads, kernel, groups), params)

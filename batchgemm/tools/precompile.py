@@ -105,9 +105,9 @@ def needed_kernels(device: Device, dtypes: Sequence[str], shapes: Sequence[Sizes
     """The generic kernels, and the specialised ones of `shapes`. Those in a list share their lowering."""
     specs: list[KernelSpec] = []
     if device.id == HOST_ID:
-        from ..runtime.host import LAUNCHER, WORKER
+        from ..runtime.host import LAUNCHER, TEAM_MEMBER, WORKER
 
-        specs += LAUNCHER, WORKER
+        specs += LAUNCHER, WORKER, TEAM_MEMBER
     dtypes = [dtype for dtype in dtypes if device.has_float64 or dtype not in ("float64", "complex128")]
     for dtype in dtypes:
         for n in _ORDERS["cpu" if device.kind == "cpu" else "gpu"]:

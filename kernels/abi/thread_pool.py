@@ -27,3 +27,13 @@ class PoolLaunch(NamedTuple):
 class Worker(NamedTuple):
     pool: int
     rank: int
+
+
+class TeamLaunch(NamedTuple):
+    """For threads that OpenMP lends."""
+
+    counters: int  # zeroed lines: one counts the threads that have come, and one the groups taken from each share
+    shares: int
+    kernel: int
+    params: int
+    groups: int

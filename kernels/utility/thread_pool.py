@@ -1,4 +1,4 @@
-"""Runs a kernel's groups on the host's threads. Both functions are machine code, and neither needs the GIL.
+"""Runs a kernel's groups on the host's threads. The functions are machine code, and none needs the GIL.
 
 OpenMP and TBB would not serve: GNU's and TBB's threads hang a forked child, and Intel's OpenMP is for x86-64 alone.
 Here the caller works too, and waits only for groups that a worker has begun. So a launch ends whether or not any worker
@@ -103,5 +103,27 @@ def worker() -> Callable[[Params], None]:
                 if fetch_add(pool + INSIDE, -_ONE_WORKER) == _ONE_WORKER:
                     sem_post(pool + DONE)
             _wait(pool + WORK)
+
+    return kernel
+
+
+def team_member() -> Callable[[Params], None]:
+    """What each thread of an OpenMP team runs."""
+
+    def kernel(args: Params) -> None:
+        rank = fetch_add(args.counters, 1)
+        if rank < args.shares:
+            own_environment = stack_buffer(_ENVIRONMENT_SIZE)
+            fegetenv(own_environment)
+            fesetenv(_DEFAULT_ENVIRONMENT)
+            for step in range(args.shares):
+                share = (rank + step) % args.shares
+                taken = args.counters + (share + 1) * LINE
+                first, end = args.groups * share // args.shares, args.groups * (share + 1) // args.shares
+                while first + atomic_load(taken) < end:
+                    group = first + fetch_add(taken, 1)
+                    if group < end:
+                        call_kernel(args.kernel, args.params, group)
+            fesetenv(own_environment)
 
     return kernel

@@ -44,7 +44,8 @@ _TRACKS, _STATES, _STEPS = 10_000, 6, 100
 _EAGER, _COMPILED, _JAX = "PyTorch", "torch.compile", "jax.jit"
 _HOT_BYTES = 5e8  # of matrices, which each of a model's routines gets
 _ROUNDS, _FEW_ROUNDS = 5, 3
-_SLOW_SECONDS, _SLOW_SHARE = 0.1, 16
+_SLOW_SECONDS = 0.1
+_TOO_SLOW_SECONDS, _SLOW_SHARE = 0.5, 16
 _MAX_CHUNKS = 64
 _Model = TypeVar("_Model", bound=Model)
 Mode = Literal["eager", "compiled", "fused"]
@@ -160,7 +161,7 @@ def _torch_peers(model: TorchModel, batch: int, platform: Platform) -> tuple[dic
     members = max(batch // _SLOW_SHARE, 1)
     chunks = _accepted_chunks(model, eager, place, members)
     start = _torch_call(model, _chunked(model, eager, members, chunks), place, members)
-    if all(timed(start) > _SLOW_SECONDS for _ in range(2)):
+    if all(timed(start) > _TOO_SLOW_SECONDS for _ in range(2)):
         _say(f"{model}: PyTorch is slow, and gets only {members:,} members.")
     else:
         members, chunks = batch, _accepted_chunks(model, eager, place, batch)

@@ -239,7 +239,12 @@ def _with_spectrum(a, weights):
     return (vectors * np.exp(values)[..., None, :]) @ vectors.conj().mT * weights
 
 
-_ANY = ["exp", "log", "log2", "log10", "sqrt", "square", "reciprocal", "sin", "cos", "tan", "sinh", "cosh", "tanh", "abs", "angle", "sign", "conj"]
+def _fused(ufunc):
+    return bg.fuse(lambda *arrays: ufunc(*arrays))
+
+
+_ANY = ["exp", "log", "log2", "log10", "sqrt", "square", "reciprocal", "abs", "angle", "sign", "conj"]
+_ANY += ["sin", "cos", "tan", "sinh", "cosh", "tanh"]
 _REAL = ["expm1", "log1p", "exp2", "cbrt", "arcsin", "arccos", "arctan", "arcsinh", "arctanh", "floor"]
 _BINARY = ["hypot", "arctan2", "logaddexp", "maximum", "minimum", "copysign", "fmod", "remainder"]
 FUSED = {
@@ -254,11 +259,9 @@ FUSED = {
     "fused wide factor": Case(bg.fuse(lambda w, x: np.tanh(w @ x)), "g17,16 g3,16,1"),
     "fused power": Case(bg.fuse(lambda a, b: a**b), "u2,2,2 g2,2"),
     "fused arccosh": Case(bg.fuse(lambda a: np.arccosh(1 + a)), "u2,2,2", REAL),
-    **{f"fused {name}": Case(bg.fuse(lambda a, f=getattr(np, name): f(a)), "u2,2,2") for name in _ANY},
-    **{f"fused {name}": Case(bg.fuse(lambda a, f=getattr(np, name): f(a)), "u2,2,2", REAL) for name in _REAL},
-    **{
-        f"fused {name}": Case(bg.fuse(lambda a, b, f=getattr(np, name): f(a, b)), "g2,2,2 g2", REAL) for name in _BINARY
-    },
+    **{f"fused {name}": Case(_fused(getattr(np, name)), "u2,2,2") for name in _ANY},
+    **{f"fused {name}": Case(_fused(getattr(np, name)), "u2,2,2", REAL) for name in _REAL},
+    **{f"fused {name}": Case(_fused(getattr(np, name)), "g2,2,2 g2", REAL) for name in _BINARY},
 }
 CASES = PRODUCTS | SYSTEMS | FACTORISATIONS | FUNCTIONS | AS_NUMPY | FUSED
 EVERY = [(name, dtype) for name, case in CASES.items() for dtype in case.types]

@@ -223,3 +223,27 @@ def test_neither_framework_is_imported_unasked(run_python):
         print(*sorted({"torch", "jax", "batchgemm.derivatives"} & sys.modules.keys()), "|")
     """
     assert run_python(script).split() == ["|"]
+
+
+def test_large_calls_share_pytorchs_threads_and_survive_a_fork(run_python):
+    script = """
+        import os, numpy as np, torch, batchgemm as bg
+        a = torch.randn(20_000, 8, 8, dtype=torch.float64)
+        wanted = torch.from_numpy(a.numpy() @ a.numpy())
+        for size in (3, 1, 2):
+            torch.set_num_threads(size)
+            torch.testing.assert_close(bg.matmul(a, a), wanted)
+        print(bg.runtime.context_named("cpu")._pool, flush=True)
+        if not os.fork():
+            print(np.allclose(bg.matmul(a, a).numpy(), wanted.numpy()), flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert run_python(script, PYTHONWARNINGS="ignore").split() == ["None", "True"]
+
+
+def test_dask_takes_a_tensor_unless_it_would_lose_a_gradient():
+    a, b = pytest.importorskip("dask.array").ones((4, 3, 3), chunks=(2, 3, 3)), drawn("cpu", 3, 3, requires_grad=True)
+    np.testing.assert_allclose(bg.matmul(a, b.detach()).compute(), a.compute() @ b.detach().numpy())
+    with pytest.raises(TypeError, match="b takes part in autograd"):
+        bg.matmul(a, b)

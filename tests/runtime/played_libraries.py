@@ -100,10 +100,12 @@ def torch(device_type, waits):
     module = SimpleNamespace(
         Tensor=Tensor,
         empty=empty,
+        get_num_threads=None,
         bfloat16="bfloat16",
         float32="float32",
         version=SimpleNamespace(hip="6.4" if device_type == "cuda" else None),
         _C=SimpleNamespace(
+            __file__=None,
             _cuda_getCurrentRawStream=lambda ordinal: STREAM,
             **dict.fromkeys(("_are_functorch_transforms_active", "_len_torch_dispatch_stack", "_is_tracing"), bool),
         ),
@@ -111,6 +113,7 @@ def torch(device_type, waits):
     )
     return {
         "torch": module,
+        "torch._C._functorch": SimpleNamespace(is_batchedtensor=None, is_legacy_batchedtensor=None),
         "torch.autograd": SimpleNamespace(forward_ad=SimpleNamespace(_current_level=-1)),
         "torch.autograd.graph": SimpleNamespace(increment_version=id),
     }

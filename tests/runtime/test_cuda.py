@@ -63,10 +63,7 @@ def test_lazy_negatives(tensors):
 def test_a_graph_is_never_lost_in_silence(torch, tensors):
     a, b = tensors
     weights = torch.nn.Parameter(b.clone())
-    with pytest.raises(TypeError, match="b takes part in autograd"):
-        bg.matmul(a, weights)
-    with torch.autograd.forward_ad.dual_level(), pytest.raises(TypeError, match="a takes part in autograd"):
-        bg.matmul(torch.autograd.forward_ad.make_dual(a, b), b)
+    assert bg.matmul(a, weights).requires_grad
     with torch.no_grad():
         assert_product(on_host(bg.matmul(a, weights)), A, B)
     loss = (weights * a).sum().real
@@ -81,7 +78,7 @@ def test_tensors_that_no_kernel_reads(torch, tensors, cupy):
     a, _ = tensors
     with pytest.raises(TypeError, match="b is not a plain dense tensor"):
         bg.matmul(a, a.to_sparse())
-    with pytest.raises(ValueError, match=r"b is an array \(Tensor\) in host memory"):
+    with pytest.raises(ValueError, match="b is a PyTorch tensor in host memory"):
         bg.matmul(a, a.cpu())
     with pytest.raises(TypeError, match="b is or holds a Tensor on a device"):
         bg.matmul(a, list(a))

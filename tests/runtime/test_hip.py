@@ -18,7 +18,7 @@ import dpctl
 import dpnp
 
 import batchgemm as bg
-from batchgemm import arrays
+from batchgemm import arrays, frameworks
 from batchgemm.arrays import dlpack
 from batchgemm.call import placement
 from batchgemm.interop import streaming
@@ -52,6 +52,7 @@ def install(monkeypatch):
         for name in "cupy_arrays", "torch_tensors":  # imported anew, and forgotten afterwards
             monkeypatch.setitem(sys.modules, f"batchgemm.arrays.{name}", None)
             del sys.modules[f"batchgemm.arrays.{name}"]
+        monkeypatch.setattr(frameworks, "runner_of", lambda name: lambda call, plainly: plainly(call))
         return next(iter(modules.values()))
 
     known = set(arrays.LIBRARIES)
@@ -177,12 +178,10 @@ def test_any_other_array_without_memory_is_refused(runtime, install):
             bg.matmul(hollow, hollow)
 
 
-def test_a_tensor_on_the_cpu_is_taken_as_a_numpy_array(host, install):
+def test_a_tensor_on_the_cpu_is_moved_only_on_request(runtime, install):
     tensor = install(played.torch("cpu", [])).Tensor
-    assert_product(bg.matmul(tensor(A), B), A, B)
-    with pytest.raises(TypeError, match="out is a tensor on the CPU"):
-        bg.matmul(A, B, out=tensor(A.copy()))
-    with pytest.raises(ValueError, match=r"b is an array \(Tensor\) in host memory"):
+    assert_product(bg.matmul(tensor(A), B, device="hip:0"), A, B)
+    with pytest.raises(ValueError, match="b is a PyTorch tensor in host memory"):
         bg.matmul(dpnp.asarray(A), tensor(B))
 
 
