@@ -1,4 +1,4 @@
-"""Batched BLAS and linear algebra for dpnp, NumPy, CuPy and PyTorch arrays."""
+"""Batched BLAS and linear algebra for dpnp, NumPy, CuPy, PyTorch and JAX arrays."""
 
 import sys as _sys
 

@@ -18,6 +18,8 @@ PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_examples_of_a_page_run(host, page):
     source = "\n".join(EXAMPLE.findall(page.read_text()))
+    for framework in re.findall(r"^import (torch|jax)$", source, re.MULTILINE):
+        pytest.importorskip(framework)
     assert "assert" in source  # each page checks its own results
     exec(compile(source, str(page), "exec"), {"__name__": "__main__"})
 

@@ -39,7 +39,7 @@ class JaxArrays(ForeignArrays):
         if not isinstance(array, jax.Array):
             return super().read(array)
         if len(array.devices()) > 1:
-            raise UnreadableError("is spread over several devices. Make the call under jax.jit or jax.shard_map.")
+            raise UnreadableError("is spread over several devices. Move it to one.")
         if array.device.platform != "cpu":
             return super().read(array)
         exported = dlpack.exported(array)

@@ -38,7 +38,7 @@ is_transforming, _modes, _is_jit_tracing = (
 )
 _steps_of = lru_cache(1024)(row_major_strides)
 _threads = OpenMpTeam(torch._C.__file__, torch.get_num_threads)
-_Tensor = torch.Tensor
+PLAIN_TYPES = frozenset({torch.Tensor, torch.nn.Parameter})
 _BEYOND_ANY_OFFSET = 1 << 40  # a tensor without memory gives its offset as its address
 
 
@@ -153,7 +153,7 @@ class TorchTensors(ArrayLibrary):
                 if array is None:
                     key.append(None)
                     continue
-                if type(array) is not _Tensor or ((array.requires_grad or has_duals) and is_in_autograd(array)):
+                if type(array) not in PLAIN_TYPES or ((array.requires_grad or has_duals) and is_in_autograd(array)):
                     return False
                 if (address := array.data_ptr()) < _BEYOND_ANY_OFFSET:
                     _address_of(array)
@@ -216,4 +216,4 @@ class TorchTensors(ArrayLibrary):
 
 
 TORCH = TorchTensors()
-LIBRARIES = {torch.Tensor: TORCH}
+LIBRARIES = dict.fromkeys(PLAIN_TYPES, TORCH)

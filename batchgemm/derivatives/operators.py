@@ -62,6 +62,11 @@ def _signature_of_one(given: Arguments, form: _OneRoutine) -> Signature:
     )
 
 
+def _signature_of_graph(given: Arguments, recording: Recording) -> Signature:
+    """It keeps these calls from the fused function's own, which would take a mapped vector for a matrix."""
+    return fused_signature(given, recording)
+
+
 @dataclass(frozen=True, eq=False)
 class Operator:
     """It is hashed by its identity, and so is made only by the cached functions below."""
@@ -185,7 +190,7 @@ def operator_of_graph(
 ) -> Operator:
     shapes, results = tuple(member.shape for member in members), tuple((root, ()) for root in roots)
     recording = Recording(graph, shapes, tuple((0, member.dtype) for member in members), results, None, None, may_fuse)
-    return graph_operator(traced_routine(name, tuple(names), fused_signature), recording, tuple(members))
+    return graph_operator(traced_routine(name, tuple(names), _signature_of_graph), recording, tuple(members))
 
 
 @lru_cache(MAX_CACHED)
@@ -241,7 +246,8 @@ def adapted(
     members = tuple(_member(binding, operand) for operand in signature.inputs)
     first = options[0] if options else None
     if isinstance(first, Recording):
-        operator = graph_operator(routine, _quiet(first) if is_quiet else first, members)
+        own = traced_routine(routine.name, names, _signature_of_graph)
+        operator = graph_operator(own, _quiet(first) if is_quiet else first, members)
     elif isinstance(first, EinsumOptions):
         traced = traced_contraction(Arguments(routine.name, binding.inputs, (), None), first)
         operator = operator_of_graph(routine.name, names, traced.graph, [traced.root], members, traced.may_fuse)

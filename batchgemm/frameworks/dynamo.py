@@ -24,6 +24,7 @@ from ..interop.dispatch import dispatch, public_callables
 from ..tracing.epilogue import Epilogue
 
 _TENSOR = "a tensor, which the graph brings"
+_OF_EPILOGUE = tuple(name for name in vars(Epilogue()) if name != "_bias")
 
 
 class _Site(NamedTuple):
@@ -32,6 +33,7 @@ class _Site(NamedTuple):
     function: Any
     structure: Structure
     leaves: tuple[Any, ...]
+    epilogue: tuple[Any, ...] | None  # its attributes but the bias
     captured: list[torch.Tensor]  # that a fused function finds by itself
     dual_level: int  # of forward mode, which a graph enters without telling Python
 
@@ -54,7 +56,7 @@ def _recompile_unless(holds: Callable[[], bool]) -> None:
 
 
 @torch.compiler.assume_constant_result
-def _new_site(token: str, structure: Structure, *leaves: Any) -> str:
+def _new_site(token: str, structure: Structure, epilogue: tuple[Any, ...] | None, *leaves: Any) -> str:
     """Its key, or nothing if a graph could not tell when to trace the function again."""
     function, captured = public_callables[token], []
     if isinstance(function, Fused):
@@ -64,13 +66,13 @@ def _new_site(token: str, structure: Structure, *leaves: Any) -> str:
         _recompile_unless(snapshot.holds)
         captured = [array for array in snapshot.arrays if isinstance(array, torch.Tensor)]
     key = f"site_{next(_counter)}"
-    _sites[key] = _Site(function, structure, leaves, captured, forward_ad._current_level)
+    _sites[key] = _Site(function, structure, leaves, epilogue, captured, forward_ad._current_level)
     setattr(_captured, key, captured)
     return key
 
 
-def _epilogue(attributes: dict[str, Any]) -> Epilogue:
-    vars(epilogue := Epilogue()).update(attributes)
+def _epilogue(bias: object, attributes: tuple[Any, ...]) -> Epilogue:
+    vars(epilogue := Epilogue(bias)).update(zip(_OF_EPILOGUE, attributes, strict=True))
     return epilogue
 
 
@@ -88,14 +90,16 @@ def _constant(leaf: Any) -> Any:
 def _value(site: _Site, tensors: Sequence[torch.Tensor]) -> object:
     remaining = iter(tensors)
     given = (next(remaining) if leaf is _TENSOR else leaf for leaf in site.leaves)
-    arguments, keywords, epilogue = rebuilt(site.structure, given)
+    arguments, keywords, bias = rebuilt(site.structure, given)
     if isinstance(site.function, Fused):
         call, trace = site.function.described(arguments, keywords)
         brought = dict(zip(map(id, site.captured), remaining, strict=True))
         call.arrays = tuple(brought.get(id(array), array) for array in call.arrays)
         call.scalars = tuple(map(_constant, call.scalars))
         return trace.delivered(dispatch(call), call.scalars)
-    return site.function(*arguments, **keywords, **({"epilogue": _epilogue(epilogue)} if epilogue else {}))
+    if site.epilogue:
+        keywords["epilogue"] = _epilogue(bias, site.epilogue)
+    return site.function(*arguments, **keywords)
 
 
 @torch.compiler.allow_in_graph
@@ -119,11 +123,12 @@ def _outside_the_graph(token: str, arguments: Sequence[Any], keywords: dict[str,
 
 
 def traced(token: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
-    others, epilogue = dict(keywords), None
+    others, bias, epilogue = dict(keywords), None, None
     if isinstance(others.get("epilogue"), Epilogue):  # Its bias may be a tensor.
-        epilogue = dict(vars(others.pop("epilogue")))
+        given = others.pop("epilogue")
+        bias, epilogue = given._bias, tuple([getattr(given, name) for name in _OF_EPILOGUE])
     leaves: dict[str, Any] = {}
-    structure = flattened((arguments, others, epilogue), "", _is_leaf, leaves)
+    structure = flattened((arguments, others, bias), "", _is_leaf, leaves)
     if keywords.get("out") is not None or not any(isinstance(leaf, torch.Tensor) for leaf in leaves.values()):
         return _outside_the_graph(token, arguments, keywords)
     tensors, constants = [], []
@@ -132,7 +137,7 @@ def traced(token: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> An
             tensors.append(torch.as_tensor(leaf))
             leaf = _TENSOR
         constants.append(guard_scalar(leaf) if isinstance(leaf, (int, float)) else leaf)
-    if not (key := _new_site(token, structure, *constants)):
+    if not (key := _new_site(token, structure, epilogue, *constants)):
         return _outside_the_graph(token, arguments, keywords)
     results = iter(_node(key, *tensors, *getattr(_captured, key)))
     structure, of_results = getattr(_results, key)

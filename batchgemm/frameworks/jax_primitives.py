@@ -48,6 +48,10 @@ def run(call: Call, plainly: Run) -> object:
     return form.delivered(_applied(call.scalars, form.operator, form.arguments))
 
 
+def replayed(call: Call) -> None:
+    """JAX keeps its own traces."""
+
+
 def _applied(scalars: Scalars, operator: Operator, arguments: list[Array]) -> list[Array]:
     return list(_CALL.bind(*arguments, operator=operator, scalars=scalars))
 
@@ -57,6 +61,8 @@ def _abstract(types: Sequence[ArrayType]) -> list[Any]:
 
 
 def _output_types(*arguments: Any, operator: Operator, scalars: Scalars) -> list[Any]:
+    if any(argument.manual_axis_type.varying for argument in arguments):
+        raise NotImplementedError(f"{operator}: under shard_map, pass check_vma=False, since it tracks no mesh axes")
     return _abstract(operator.result_types([argument.shape for argument in arguments]))
 
 

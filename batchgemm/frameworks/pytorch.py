@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Hashable, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import torch
@@ -11,18 +11,20 @@ from torch import Tensor
 from torch._C import _functorch
 from torch.autograd import forward_ad
 
-from ..arrays.torch_tensors import TORCH, is_in_autograd, is_recording, is_transforming, numpy_type
-from ..call.cache import CALLS
+from ..arrays.torch_tensors import PLAIN_TYPES, TORCH, is_in_autograd, is_recording, is_transforming, numpy_type
+from ..call.cache import CALLS, MAX_KEYS
 from ..core.call import Call
+from ..core.dtypes import Shape
 from ..core.scalars import Scalars
 from ..derivatives.operators import Operator
 from ..derivatives.passes import backward_pass, forward_pass, pattern_of, saved_slots
 from . import Run
-from .calls import arranged, mapped, refuse_out
+from .calls import Arranged, arranged, mapped, refuse_out
 from .torch_operators import CALL, CALL_AND_WAIT, LIBRARY, call_of, recorded
 
 _OPTIONS = 2  # arguments of a node before its tensors
-_PLAIN = (Tensor, torch.nn.Parameter)
+_MAX_VMAP_LEVEL = 8
+_recent: dict[Hashable, Arranged] = {}
 
 
 def _is_abstract(tensor: Tensor) -> bool:
@@ -30,7 +32,30 @@ def _is_abstract(tensor: Tensor) -> bool:
     return tensor.is_meta or tensor._is_zerotensor() or isinstance(tensor, torch._subclasses.FakeTensor)
 
 
+def _key_of(call: Call) -> Hashable:
+    """Nothing, unless only reverse mode has to see the call."""
+    if is_transforming() or is_recording() or not torch.is_grad_enabled():
+        return None
+    key: list[Hashable] = [call.routine, call.options]
+    for array in call.arrays:
+        if type(array) in PLAIN_TYPES:
+            key += array.shape, array.dtype, array.requires_grad, array.is_meta
+        elif array is None:
+            key.append(None)
+        else:
+            return None
+    return tuple(key)
+
+
+def replayed(call: Call) -> object:
+    if (form := _recent.get(_key_of(call))) is None:
+        return None
+    return form.delivered(applied(call.scalars, form.operator, [each for each in call.arrays if each is not None]))
+
+
 def run(call: Call, plainly: Run) -> object:
+    if (result := replayed(call)) is not None:
+        return result
     call.arrays = tuple([_functorch.unwrap_if_dead(each) if type(each) is Tensor else each for each in call.arrays])
     tensors = [array for array in call.arrays if isinstance(array, Tensor)]
     needs_gradient = any(map(is_in_autograd, tensors))
@@ -44,6 +69,11 @@ def run(call: Call, plainly: Run) -> object:
             raise ValueError(
                 f"{call.routine.name}: overwriting {result.replaces} is refused, since a tensor needs a gradient"
             )
+    is_as_given = [*map(id, form.arguments)] == [*map(id, tensors)]
+    if is_as_given and any(tensor.requires_grad for tensor in tensors) and (key := _key_of(call)):
+        if len(_recent) >= MAX_KEYS:
+            _recent.clear()
+        _recent[key] = form._replace(arguments=[])
     return form.delivered(applied(call.scalars, form.operator, form.arguments))
 
 
@@ -63,14 +93,15 @@ def applied(scalars: Scalars, operator: Operator, arguments: list[Tensor]) -> Se
 
 def _with_batched_cotangents(scalars: Scalars, operator: Operator, arguments: list[Tensor]) -> list[Tensor]:
     """`is_grads_batched` and `vectorize` use PyTorch's first vmap, which takes no rules."""
-    level = torch._C._vmapmode_increment_nesting() - 1
-    torch._C._vmapmode_decrement_nesting()
     axes = [0 if _functorch.is_legacy_batchedtensor(each) else None for each in arguments]
-    whole = [
-        each if axis is None else torch._remove_batch_dim(each, level, 1, 0)
-        for each, axis in zip(arguments, axes, strict=True)
-    ]
-    if any(map(_functorch.is_legacy_batchedtensor, whole)):
+    for level in range(1, _MAX_VMAP_LEVEL):  # Nothing tells it to a GPU's backward thread.
+        whole = [
+            each if axis is None else torch._remove_batch_dim(each, level, 1, 0)
+            for each, axis in zip(arguments, axes, strict=True)
+        ]
+        if not any(map(_functorch.is_legacy_batchedtensor, whole)):
+            break
+    else:
         raise NotImplementedError(f"{operator}: is_grads_batched cannot be nested. Use torch.func.vmap.")
     outputs, axes = mapped(operator, partial(applied, scalars, operator), whole, axes, TORCH)
     return [
@@ -86,12 +117,20 @@ def _computed(operator: Operator, scalars: Scalars, *arguments: Tensor) -> tuple
     return tuple(operator.flattened(results))
 
 
+def _patterns(operator: Operator, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
+    return tuple(map(pattern_of, operator.batches(shapes)))
+
+
+_known_patterns = lru_cache(MAX_KEYS)(_patterns)  # A symbolic shape has no hash.
+
+
 def _keep(
     context: Any, operator: Operator, scalars: Scalars, arguments: Sequence[Tensor], outputs: Sequence[Tensor]
 ) -> None:
     """It saves only what the backward pass reads, so that the other tensors may be freed or changed in place."""
     tensors = *arguments, *outputs
-    patterns = tuple(map(pattern_of, operator.batches([argument.shape for argument in arguments])))
+    shapes = tuple([argument.shape for argument in arguments])
+    patterns = (_known_patterns if type(outputs[0]) is Tensor and not is_recording() else _patterns)(operator, shapes)
     types = tuple([numpy_type(output.dtype) for output in outputs])
     active = tuple([argument.requires_grad for argument in arguments])
     slots = saved_slots(operator, patterns, types, active)

@@ -53,5 +53,5 @@ def recorded(operator: Operator, scalars: Scalars, arguments: Sequence[torch.Ten
     _calls.setdefault(key, (operator, scalars))
     for argument, member in zip(arguments, operator.members, strict=True):
         for extent, wanted in zip(argument.shape[::-1], member.shape[::-1], strict=False):
-            torch._check(extent == wanted)  # Only the batch may stay symbolic.
+            torch._check(bool(extent == wanted))  # Only the batch may stay symbolic.
     return (CALL_AND_WAIT if operator.waits else CALL)(list(arguments), key)

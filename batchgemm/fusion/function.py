@@ -16,7 +16,7 @@ import cloudpickle
 from ..arrays import LIBRARIES
 from ..call.cache import CALLS
 from ..core.call import Call
-from ..interop.dispatch import compiled, dispatch, is_compiling, new_token, tracers
+from ..interop.dispatch import compiled, dispatch, is_compiling, new_token, replayed, tracers
 from ..tracing.stand_ins import with_stand_ins
 from .arguments import SortedArguments
 from .libraries import stand_in
@@ -60,7 +60,7 @@ class Fused:
             return compiled(self._token, arguments, keywords)
         if tracers and get_ident() in tracers:
             return self._inline(arguments, keywords)
-        if (result := self.replay(CALLS.replay, arguments, keywords)) is not None:
+        if (result := self.replay(replayed, arguments, keywords)) is not None:
             return result
         call, trace = self.described(arguments, keywords)
         result = CALLS.replay(call) if call.device is None else None

@@ -6,7 +6,7 @@ import inspect
 import itertools
 import sys
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import cache, wraps
 from threading import get_ident
 from typing import Any, ParamSpec
 from weakref import WeakValueDictionary
@@ -98,7 +98,19 @@ def dispatch(call: Call) -> object:
 def in_place(call: Call, run: Callable[[Call], Any]) -> object:
     """`run` takes the call, unless the framework of its arrays has to see it."""
     if framework := next(filter(None, map(framework_of, call.arrays)), None):
-        from ..frameworks import runner_of
-
-        return runner_of(framework)(call, run)
+        return _framework(framework).run(call, run)
     return run(call)
+
+
+def replayed(call: Call) -> object:
+    """The result of a call whose like has been run, with gradients or without, or else None."""
+    if (result := CALLS.replay(call)) is None and (framework := framework_of(call.arrays[0])):
+        return _framework(framework).replayed(call)
+    return result
+
+
+@cache
+def _framework(name: str) -> Any:
+    from ..frameworks import framework_named
+
+    return framework_named(name)

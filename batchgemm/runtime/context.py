@@ -26,7 +26,7 @@ class SyclStream:
     last_event: Any = None
 
 
-# A CUDA or HIP stream, or SYCL's. With a team of the host's threads or None, a launch returns when its kernel has ended.
+# A CUDA or HIP stream, or SYCL's. With an OpenMP team or None, a launch returns when its kernel has ended.
 Stream: TypeAlias = int | SyclStream | OpenMpTeam | None
 
 

@@ -344,6 +344,9 @@ def lift(trace: Trace, value: Any, dtype: DType | None = None) -> Traced:
         return Traced(trace, trace.literal(value, dtype))
     if _holds_traced(value):
         return np.stack([lift(trace, item) for item in value])  # type: ignore[return-value]
+    if not (trace.takes_arrays or is_on_host(value)):
+        (operand,) = read_arrays("Epilogue", {"an array in it": value}).values()
+        value = operand.library.download(value)
     if is_on_host(value):
         value = np.asarray(read_arrays("fuse", {"an operand": pinned(value)}, ["an operand"])["an operand"].array)
         if value.dtype.char in "dD" and not trace.has_float64:  # as in dpnp

@@ -29,6 +29,13 @@ def _named(name: str) -> Expression:
     return traced(_ACTIVATIONS[name])
 
 
+def _program_of(activation: str | Callable[[float], float]) -> Expression:
+    return _named(activation) if isinstance(activation, str) else traced(activation)
+
+
+vars(_program_of)["_dynamo_marked_constant"] = True  # as `torch.compiler.assume_constant_result` does
+
+
 class Epilogue:
     """``activation(alpha * op(a) @ op(b) + beta * c + bias)``, inside the product's own kernel.
 
@@ -51,14 +58,11 @@ class Epilogue:
     def __init__(
         self, bias: Array = None, activation: str | Callable[[float], float] | None = None, *, interleave: bool = False
     ) -> None:
-        if isinstance(activation, str):
-            if activation not in _ACTIVATIONS:
-                raise ValueError(f'Epilogue: activation must be "relu", "gelu" or a function, not {activation!r}')
-            self._program = _named(activation)
-        elif activation is None or callable(activation):
-            self._program = traced(activation) if activation else ()
-        else:
+        if isinstance(activation, str) and activation not in _ACTIVATIONS:
+            raise ValueError(f'Epilogue: activation must be "relu", "gelu" or a function, not {activation!r}')
+        if not (activation is None or isinstance(activation, str) or callable(activation)):
             raise TypeError(f"Epilogue: activation must be a name or a function, not {type(activation).__name__}")
+        self._program = () if activation is None else _program_of(activation)
         if not isinstance(interleave, bool):
             raise TypeError(f"Epilogue: interleave must be a bool, not {interleave!r}")
         self._bias = bias

@@ -75,6 +75,7 @@ class _BranchingTrace(Trace):
     def __init__(self) -> None:
         super().__init__(lift)
         self.truths_are_numbers = True
+        self.takes_arrays = False
         self._argument = argument(self, 0, (), np.dtype(float), rank=0).node
         self._path: dict[int, bool] = {}
         self._open: list[int] = []

@@ -42,6 +42,7 @@ class Trace:
         self.numbers = NumberProgram(self.arrays, numbers, lambda array: lift(self, array))
         self.truths_are_numbers = False  # as Python's are, and NumPy's are not
         self.has_float64 = True
+        self.takes_arrays = True  # or else the values of those that it finds are compiled in
         self.is_over = False
         self._known: dict[Node, int] = {}
 

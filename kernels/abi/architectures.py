@@ -18,7 +18,6 @@ class Architecture:
 
 _UP_TO_32, _UP_TO_64 = (8, 16, 32), (8, 16, 32, 64)
 _NOT_RUN = "emulated and compiled, never run on such a device by us"
-_RUN_ON_AN_H100 = "run and tuned on an H100; sqrtm, logm, powers and matrix equations only emulated and compiled"
 
 ARCHITECTURES = {
     family.name: family
@@ -26,7 +25,7 @@ ARCHITECTURES = {
         Architecture("sm_70", "nvidia", _UP_TO_32, 96 << 10, "compiled only, never run by us"),
         Architecture("sm_75", "nvidia", _UP_TO_32, 64 << 10, "compiled only, never run by us"),
         Architecture("sm_80", "nvidia", _UP_TO_32, 99 << 10, _NOT_RUN),
-        Architecture("sm_90", "nvidia", _UP_TO_32, 227 << 10, _RUN_ON_AN_H100),
+        Architecture("sm_90", "nvidia", _UP_TO_32, 227 << 10, "run and tuned on an H100"),
         Architecture("gfx90a", "amd", _UP_TO_64, 64 << 10, _NOT_RUN),
         Architecture("gfx942", "amd", _UP_TO_64, 64 << 10, _NOT_RUN),
         Architecture("gfx1100", "amd", _UP_TO_32, 64 << 10, _NOT_RUN),

@@ -157,3 +157,11 @@ def test_every_kind_of_call_can_be_traced(name):
 
     gradients = jax.eval_shape(jax.vmap(jax.grad(loss, range(len(arrays)))), *(array[None] for array in arrays))
     assert [(each.shape[1:], each.dtype) for each in gradients] == [(array.shape, array.dtype) for array in arrays]
+
+
+def test_shard_map_needs_no_tracking_of_mesh_axes(jax_device):
+    mesh, spec = jax.sharding.Mesh(np.array([jax_device]), "batch"), jax.sharding.PartitionSpec("batch")
+    mapped, a = partial(jax.shard_map, bg.matmul, mesh=mesh, in_specs=spec, out_specs=spec), drawn(2, 3, 3)
+    close(jax.jit(mapped(check_vma=False))(a, a), a @ a)
+    with pytest.raises(NotImplementedError, match="pass check_vma=False"):
+        jax.jit(mapped())(a, a)

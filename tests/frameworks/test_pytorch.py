@@ -6,6 +6,7 @@ import pytest
 import batchgemm as bg
 from batchgemm import linalg
 from tests.frameworks.cases import CASES, likelihood
+from tests.sampling import IS_LARGE
 
 torch = pytest.importorskip("torch")
 close = torch.testing.assert_close
@@ -131,6 +132,12 @@ def test_vmap_keeps_what_a_member_is(device):
     close(torch.vmap(linalg.norm)(a), torch.linalg.matrix_norm(a))
 
 
+def test_a_mapped_vector_is_not_taken_for_a_later_matrix(device):
+    function, a = bg.fuse(lambda x: x - x[0]), drawn(device, 3, 3)
+    close(torch.vmap(function)(a), a - a[:, :1])
+    close(function(a), a - a[0])
+
+
 def test_func_on_routines(device):
     def loss(xp, a, b):
         return xp.matmul(xp.matmul(a, b).sin(), a).square().sum()
@@ -153,11 +160,13 @@ def test_func_on_routines(device):
 
 def test_func_on_a_fused_function(device):
     arguments, func = operands("fused likelihood", device), torch.func
-    for transform in (
+    transforms = [
         lambda f: func.grad(lambda *given: f(*given).sum(), (0, 1, 2)),
         lambda f: func.vmap(func.grad(f, (0, 1, 2))),
-        lambda f: func.hessian(lambda *given: f(*given).sum()),
-    ):
+    ]
+    if IS_LARGE or device == "cuda":  # It compiles for a quarter of a minute.
+        transforms.append(lambda f: func.hessian(lambda *given: f(*given).sum()))
+    for transform in transforms:
         close(transform(likelihood)(*arguments), transform(torchs_likelihood)(*arguments))
 
 
@@ -190,6 +199,14 @@ def test_a_tensor_that_a_fused_function_finds_gets_its_gradient(device):
         with torch.no_grad():
             function(x), function(x)
         close(torch.autograd.grad(function(x).sum(), weight), torch.autograd.grad((x @ weight).tanh().sum(), weight))
+
+
+def test_a_tensor_in_an_activation_is_a_constant_or_is_refused(device):
+    a, slope = drawn(device, 2, 3, 3), torch.tensor(0.5, device=device)
+    close(bg.gemm(a, a, epilogue=bg.Epilogue(activation=lambda x: x * slope)), 0.5 * a @ a)
+    slope.requires_grad_()
+    with pytest.raises(TypeError, match="takes part in autograd"):
+        bg.Epilogue(activation=lambda x: x * slope)
 
 
 def test_a_failed_member_raises_or_has_nan_for_its_gradient(device):

@@ -90,6 +90,7 @@ def test_an_epilogues_bias_gets_its_gradient(device):
     epilogue = bg.Epilogue(bias)
     compiled(lambda a: bg.gemm(a, a, epilogue=epilogue))(a).sum().backward()
     close(bias.grad, torch.full_like(bias, 6))
+    close(compiled(lambda a: bg.gemm(a, a, epilogue=bg.Epilogue(bias, "relu")))(a), (a @ a + bias).relu())
 
 
 def test_a_call_with_out_runs_between_graphs(device):

@@ -43,6 +43,15 @@ def test_a_wheel_has_all_the_lowerings_of_a_kalman_step(target):
     assert {entry_of(each, "thin") for each in (spec, *stages)} <= built_in
 
 
+@pytest.mark.parametrize("n", [2, 3, 5])
+def test_a_complex_stage_of_a_real_function_is_aligned(n):
+    a = np.ones((64, n, n))
+    (spec,) = kernels_of("sm_90", lambda a, q: 2 * bg.linalg.solve_discrete_lyapunov(a, q), [a, a])
+    program = spec.program
+    stages = [offsets for form, offsets in program.instructions if isinstance(program.forms[form], Stage)]
+    assert {offsets[0] % 16 for offsets in stages} == {program.workspace_size % 16} == {0}
+
+
 @needs_ptxas
 def test_nvidia():
     for spec in sample("sm_90"):

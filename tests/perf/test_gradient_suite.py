@@ -24,7 +24,7 @@ def _small(monkeypatch):
     """Nothing is repeated to make it hot or to time it, and no peer is slow."""
     monkeypatch.setattr(call_timers, "_HOT_CALLS", 1)
     monkeypatch.setattr(gradients, "loop_timer", lambda *_: lambda: 1e-6)
-    monkeypatch.setattr(gradients, "_SLOW_SECONDS", 1e3)
+    monkeypatch.setattr(gradients, "_TOO_SLOW_SECONDS", 1e3)
     monkeypatch.setattr(gradient_frameworks, "compile_obstacle", lambda device: "no compiler")
     gradients._torch_peers.cache_clear()
 
@@ -85,7 +85,7 @@ def test_a_peer_that_refuses_the_batch_gets_chunks(torch, monkeypatch, capsys):
 
 
 def test_a_slow_peer_gets_the_start_of_the_batch(torch, monkeypatch):
-    monkeypatch.setattr(gradients, "_SLOW_SECONDS", 0)
+    monkeypatch.setattr(gradients, "_TOO_SLOW_SECONDS", 0)
     assert TorchCase(SvdLoss("float64", 3), "eager", BATCH).peer_calls(CPU)["PyTorch"].members == 4
 
 

@@ -99,6 +99,7 @@ def torch(device_type, waits):
 
     module = SimpleNamespace(
         Tensor=Tensor,
+        nn=SimpleNamespace(Parameter=Tensor),
         empty=empty,
         get_num_threads=None,
         bfloat16="bfloat16",

@@ -18,7 +18,7 @@ import dpctl
 import dpnp
 
 import batchgemm as bg
-from batchgemm import arrays, frameworks
+from batchgemm import arrays
 from batchgemm.arrays import dlpack
 from batchgemm.call import placement
 from batchgemm.interop import streaming
@@ -52,7 +52,8 @@ def install(monkeypatch):
         for name in "cupy_arrays", "torch_tensors":  # imported anew, and forgotten afterwards
             monkeypatch.setitem(sys.modules, f"batchgemm.arrays.{name}", None)
             del sys.modules[f"batchgemm.arrays.{name}"]
-        monkeypatch.setattr(frameworks, "runner_of", lambda name: lambda call, plainly: plainly(call))
+        no_transforms = SimpleNamespace(run=lambda call, plainly: plainly(call))
+        monkeypatch.setattr("batchgemm.interop.dispatch._framework", lambda name: no_transforms)
         return next(iter(modules.values()))
 
     known = set(arrays.LIBRARIES)

@@ -16,7 +16,7 @@ from batchgemm_kernels.abi.fused_program import (
     steps_in,
     work_of,
 )
-from batchgemm_kernels.abi.scalars import CACHE_LINE, SCALAR_TYPES
+from batchgemm_kernels.abi.scalars import CACHE_LINE, GRANULE, SCALAR_TYPES
 from batchgemm_kernels.abi.workspace_pool import WORKSPACE_SIZE
 
 from ...core.arithmetic import ceil_div
@@ -30,13 +30,13 @@ from ..lapack.geometry import team_of
 from .graph import needed
 from .phase import Phase, Stack
 from .schedule import Assignment
-from .statements import fewest_axes, statement_of
+from .statements import ParamWords, fewest_axes, statement_of
 from .step import FusedKernel, merged_batch
 from .tiling import tiled
 from .workspace import DoesNotFitError, Workspace
 
 _RESIDENT_ITEMS = 156  # A GPU's team is the smallest that leaves this many on a compute unit.
-_MAX_TEAM_SIZE = 256
+_SMALL_TEAM, _MAX_TEAM_SIZE = 2, 256
 _STAGED_SHARE = 0.5  # of a group's workspaces, that its copies of shared factors may add
 _LEAST_STAGING_ROOM = 1024
 _MAX_SHARED_SIZE = 16 << 10  # Larger work that all members share gains from the whole device.
@@ -64,8 +64,17 @@ def _main_type(phase: Phase) -> DType:
     return max(counts, key=counts.__getitem__, default=DType("float32"))
 
 
-def _team_size(size: int, device: Device) -> int:
-    wanted = max(_RESIDENT_ITEMS * size / device.local_memory_size, 1)
+def _is_mostly_stages(alone: Workspace) -> bool:
+    words = ParamWords()
+    statements = [statement_of(item, alone.word_of, words) for item in alone.items if isinstance(item, Assignment)]
+    return sum(stage.work for stage, *_ in alone.stages.values()) > sum(map(work_of, statements))
+
+
+def _team_size(alone: Workspace, phase: Phase, device: Device) -> int:
+    """A factorisation's steps wait for each other, where a product's do not. Only more items can fill that time."""
+    wanted = max(_RESIDENT_ITEMS * alone.size / device.local_memory_size, 1)
+    if wanted > _SMALL_TEAM and _is_mostly_stages(alone):
+        wanted *= GRANULE // _main_type(phase).itemsize
     return min(1 << math.ceil(math.log2(wanted)), device.max_group_size, _MAX_TEAM_SIZE)
 
 
@@ -77,7 +86,7 @@ def _workspace(program: Program, phase: Phase, device: Device, lanes: int) -> Wo
     if not phase.batch:
         return Workspace(program, phase, device, lanes, team_size=alone.team.teams, limit=limit)
     # A load from global memory takes several times the passes of one from local memory, even if it hits the cache.
-    team = team_of(_team_size(alone.size, device), device)
+    team = team_of(_team_size(alone, phase, device), device)
     room = max(int(team.teams * alone.size * _STAGED_SHARE), _LEAST_STAGING_ROOM)
     return Workspace(program, phase, device, lanes, team.size, limit, staging_room=room)
 

@@ -174,11 +174,19 @@ class Schedule:
             return True
         if any(self._terms[use.assignment] >= _MAX_TERMS for use in uses):
             return False
-        if index in self._free:
+        if index in self._free or (self._is_outer(node) and not any(use.is_repeated for use in uses)):
             return True
         use, *others = uses
         is_nested = node.name in (*REDUCTIONS, "product") and use.reduction >= 0
         return not (others or use.is_repeated or is_nested)
+
+    def _is_outer(self, node: Node) -> bool:
+        """Whether it is one instruction on broadcasts, as a table of distances is. That costs less than its room."""
+        operands = [self._nodes[operand] for operand in node.operands]
+        return node.name in ("add", "sub", "mul") and all(
+            each.name == "view" and math.prod(self._nodes[each.operands[0]].shape) < math.prod(node.shape)
+            for each in operands
+        )
 
     def _use_of_operands(self, index: int, use: _Use) -> _Use:
         node = self._nodes[index]

@@ -23,7 +23,7 @@ from ...core.scalars import RuntimeScalar, Scalar, scalar_kind
 from ..lapack.chunk import Chunk
 from ..lapack.chunking import matrix_batch, ranks_in
 from ..lapack.geometry import WorkspaceSpec, resident_geometry
-from ..lapack.kernels import LapackKernel
+from ..lapack.kernels import SOLVE, LapackKernel
 from ..lapack.matrices import MatrixBatch
 from .graph import AxisIndex, identity, mapped
 from .schedule import Assignment, Invocation
@@ -41,6 +41,11 @@ class KernelCall(NamedTuple):
     workspace: WorkspaceSpec
     params: Mapping[str, int | Param]
     buffer: str  # for its workspace
+
+    @property
+    def reads_before_it_writes(self) -> bool:
+        """Whether its results may take the room of its inputs. An estimate of the condition reads those again."""
+        return self.kernel is SOLVE and "summary" not in self.operands
 
     def stage(self, device: Device, lanes: int, team: Team, words: ParamWords) -> tuple[Stage, list[Address], int]:
         """It also returns the stage's addresses, and the bytes of one member's workspace."""

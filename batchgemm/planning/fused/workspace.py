@@ -96,10 +96,21 @@ class Workspace:
             else self.stages[position][1]
             for position, item in enumerate(self.items)
         ]
-        moved = [[view.address for _, view in moves] for moves in (self.loads, self.stores)]
-        touched = [[address.buffer for address in step] for step in (moved[0], *self.addresses, moved[1])]
-        self._offsets, self.size = placed(self._sizes, touched, self.alignment)
+        self._offsets, self.size = placed(self._sizes, self._touched(), self.alignment)
         self._check_room(self.size)
+
+    def _touched(self) -> list[set[Hashable]]:
+        """The buffers of each step. A stage that reads before it writes is two, which share only its own workspace."""
+        steps: list[set[Hashable]] = [{view.address.buffer for _, view in self.loads}]
+        for item, addresses in zip(self.items, self.addresses, strict=True):
+            buffers: set[Hashable] = {address.buffer for address in addresses}
+            if isinstance(item, KernelCall) and item.reads_before_it_writes:
+                inputs = {item.operands[name].address.buffer for name in ("a", "b") if name in item.operands}
+                others = [matrices for name, matrices in item.operands.items() if name not in ("a", "b")]
+                steps.append({item.buffer, *inputs})
+                buffers = {item.buffer, *(matrices.address.buffer for matrices in others)}
+            steps.append(buffers)
+        return [*steps, {view.address.buffer for _, view in self.stores}]
 
     def _check_room(self, size: int) -> None:
         if size > self._limit:
@@ -152,7 +163,10 @@ class Workspace:
             raise DoesNotFitError(f"this form of {name} runs only as a kernel of its own")
         self.items += planned[0]
         self._sizes.update(planned[1].items())
-        self.alignment = max(self.alignment, *(view.layout.dtype.itemsize for view in item.inputs))
+        # A routine of real matrices may work in complex ones.
+        scalars = [scalar for each in planned[0] if isinstance(each, KernelCall) for scalar in each.scalar_types]
+        sizes = [*(view.layout.dtype.itemsize for view in item.inputs), *(scalar.size for scalar in scalars)]
+        self.alignment = max(self.alignment, *sizes)
 
 
 def _factors(phase: Phase) -> set[int]:
