@@ -77,14 +77,9 @@ def _epilogue(bias: object, attributes: tuple[Any, ...]) -> Epilogue:
 
 
 def _constant(leaf: Any) -> Any:
-    """The flags of `cho_factor` are all alike, and one serves every batch."""
-    return (
-        bool(leaf.any())
-        if isinstance(leaf, np.ndarray | np.bool_)
-        else guard_scalar(leaf)
-        if isinstance(leaf, torch.SymInt | torch.SymFloat)
-        else leaf
-    )
+    if isinstance(leaf, np.ndarray | np.bool_):  # The flags of `cho_factor` are all alike, and one serves every batch.
+        return bool(leaf.any())
+    return guard_scalar(leaf) if isinstance(leaf, torch.SymInt | torch.SymFloat) else leaf
 
 
 def _value(site: _Site, tensors: Sequence[torch.Tensor]) -> object:

@@ -56,6 +56,14 @@ def test_a_fused_function(device):
     close(with_gradients(compiled(likelihood), arguments), wanted)
 
 
+def test_a_fused_function_that_reads_its_batch_count(device):
+    mean = bg.fuse(lambda a: a / a.shape[0] if a.shape[0] > 2 else -a)
+    function = compiled(lambda a: mean(a), dynamic=True)
+    for count, factor in (4, 1 / 4), (5, 1 / 5), (2, -1):
+        a = drawn(device, count, 3, 3)
+        close(function(a), a * factor)
+
+
 def test_func_inside_a_graph(device):
     def transformed(xp, a, b):
         def loss(a):
