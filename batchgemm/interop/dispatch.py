@@ -40,7 +40,7 @@ def new_token(function: Any) -> str:
 
 def is_compiling() -> bool:
     """Whether `torch.compile` is following the caller."""
-    return "torch._dynamo" in _modules and _modules["torch"].compiler.is_dynamo_compiling()
+    return "torch._dynamo" in _modules and _modules["torch.compiler"].is_dynamo_compiling()
 
 
 def compiled(token: str, arguments: Sequence[Any], keywords: dict[str, Any]) -> Any:
