@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import re
 import signal
@@ -74,6 +75,12 @@ LIKE_OTHERS = {
     "test_zero_points_and_an_offset": r"host-mma_tile",
     "test_a_sum_over_batch_axes": r"host-mma_tile",
     "test_a_triangle_on_each_kernel": r"host-wide_tile",
+    "test_everything_at_once": r"host-wide_tile",
+    "test_a_padded_batch_with_a_size_for_each_member": r"host-wide_tile",
+    "test_lists_of_any_sizes_and_layouts_in_place": r"host-mma_tile",
+    "test_16_bit_types_are_summed_in_float32": r"cpu-auto-float16",
+    "test_every_op_pair_with_every_alpha_and_beta": r"cpu-complex128",
+    "test_memory_is_flat_over_100_000_calls": r"cpu",  # Ten thousand calls there have a test of their own.
     # Matrix engines
     "test_a_specialised_kernel_is_right_and_keeps_the_bits": r"host-\w+-size[137]-",
     "test_every_op_pair_by_the_reference_method": r"gfx90a-complex128",
@@ -85,15 +92,22 @@ LIKE_OTHERS = {
     # Factorisations
     "test_hard_kinds": r"host-(complex64-\w+-\((66, 66|40, 75)\)|float64-\w+-\(75, 40\))",
     "test_a_members_bits_depend_on_neither_its_batch_nor_a_shapes_own_kernel": r"host-inv",
-    "test_accuracy.py::test_a_gpus_kernels_emulated": r"lu",  # Intel's narrow teams run the same check.
+    "test_accuracy.py::test_a_gpus_kernels_emulated": r"lu|svd-\(140",  # Intel's narrow teams run the same check.
+    "test_large_members.py::test_a_gpus_kernels_emulated": r"svd",
+    "test_schur_methods.py::test_as_a_gpu": r"fractional",
+    "test_bands.py::test_ratios": r"host-complex64-check_cholesky",
     # Fused functions
     "test_routines.py::test_linalg": (
         r"host-(eigvals|eigvalsh|svdvals|slogdet|lu_factor|pinv|schur|solve_(continuous|discrete)_lyapunov)\]"
+        r"|host-(fractional_matrix_power|logm)\]"
     ),
     "test_linalg_as_a_gpu": r"det",
     "test_a_kalman_step_is_one_kernel": r"host-16",
-    "test_on_every_device": r"cpu-[124]",
+    "test_on_every_device": r"cpu-[124]|host-2",
     "test_random_programs.py::test_call_by_call": r"host-2",
+    # Derivatives
+    "test_first_order": r"solve (diagonal|tridiagonal|banded|her)|trsm (L C|R N)|lu_factor tall|lu wide|np [edpq]",
+    "test_functions_of_the_values": r"complex128",
 }
 LIKE_ANOTHER = re.compile("|".join(rf"\b{test}\[({cases})" for test, cases in LIKE_OTHERS.items()))
 
@@ -119,6 +133,12 @@ def pytest_collection_modifyitems(config, items):
             left_out.add(item)
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+
+
+def pytest_collection_finish():
+    """The tests and the frameworks are millions of objects, which every full collection would look through."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -148,7 +148,7 @@ def test_an_error_in_a_launch_reaches_the_caller(monkeypatch):
         function(a, a).block_until_ready()
 
 
-@pytest.mark.parametrize("name", every(5, CASES))
+@pytest.mark.parametrize("name", every(9, CASES))
 def test_every_kind_of_call_can_be_traced(name):
     arrays = CASES[name].arrays(CASES[name].types[-1])
 

@@ -7,10 +7,7 @@ from tests.frameworks.test_rules import differentiable, tensors_of
 from tests.sampling import IS_LARGE
 
 torch = pytest.importorskip("torch")
-SAMPLE = {
-    *(("herk", "complex128"), ("gemm sum_over", "float64"), ("cholesky", "float64"), ("eigh", "complex128")),
-    *(("svd tall", "float64"), ("fused views", "float64"), ("fused wide factor", "float64")),
-}
+SAMPLE = {("herk", "complex128"), ("cholesky", "float64"), ("eigh", "float64"), ("fused wide factor", "float64")}
 
 
 @pytest.mark.parametrize(

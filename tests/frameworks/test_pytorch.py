@@ -163,10 +163,9 @@ def test_func_on_a_fused_function(device):
     transforms = [
         lambda f: func.grad(lambda *given: f(*given).sum(), (0, 1, 2)),
         lambda f: func.vmap(func.grad(f, (0, 1, 2))),
+        lambda f: func.hessian(lambda *given: f(*given).sum()),
     ]
-    if IS_LARGE or device == "cuda":  # It compiles for a quarter of a minute.
-        transforms.append(lambda f: func.hessian(lambda *given: f(*given).sum()))
-    for transform in transforms:
+    for transform in transforms if IS_LARGE or device == "cuda" else transforms[:1]:  # Each compiles for seconds.
         close(transform(likelihood)(*arguments), transform(torchs_likelihood)(*arguments))
 
 

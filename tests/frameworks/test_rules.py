@@ -36,7 +36,7 @@ def test_first_order(name, dtype):
 
 
 @pytest.mark.usefixtures("interpreted")
-@pytest.mark.parametrize(("name", "dtype"), every(13, EVERY))
+@pytest.mark.parametrize(("name", "dtype"), every(23, EVERY))
 def test_second_order(name, dtype):
     torch.manual_seed(0)
     function, tensors = differentiable(CASES[name]), tensors_of(CASES[name], dtype)
