@@ -42,8 +42,7 @@ class _Target:
         self._first = self._linked(context)
         self._of_each_gpu = {context: self._first} if len(gpus) > 1 else None
         self.workspace_size = max(1, *(program.workspace_size for program in self._first))
-        # In a CUDA graph, the steps of a scan need no Python. A further GPU would load its kernels during the capture.
-        self.handler = handler(self._launch, has_stream=is_gpu, may_be_captured=len(gpus) == 1)
+        self.handler = handler(self._launch, has_stream=is_gpu)
 
     def _linked(self, context: Context) -> list[LinkedProgram]:
         operator = self._operator

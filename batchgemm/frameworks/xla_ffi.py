@@ -9,7 +9,6 @@ from typing import Any
 
 _METADATA_EXTENSION = 1
 _INTERNAL_ERROR = 13
-_FITS_COMMAND_BUFFERS = 1
 _API_VERSION = 0, 1  # the oldest that has all of this
 
 
@@ -47,15 +46,14 @@ _CallFrame = _structure(
 _Handler = CFUNCTYPE(c_void_p, POINTER(_CallFrame))
 
 
-def handler(launch: Callable[[list[int], int | None], None], has_stream: bool, may_be_captured: bool) -> Any:
+def handler(launch: Callable[[list[int], int | None], None], has_stream: bool) -> Any:
     """A C function, which its caller must keep alive. `launch` gets the arguments' and results' addresses."""
 
     def handle(pointer: Any) -> int | None:
         frame = pointer[0]
         if frame.extension and frame.extension[0].type == _METADATA_EXTENSION:
-            metadata = frame.extension[0].metadata[0]
-            metadata.version.major, metadata.version.minor = _API_VERSION
-            metadata.traits = _FITS_COMMAND_BUFFERS if may_be_captured else 0
+            version = frame.extension[0].metadata[0].version
+            version.major, version.minor = _API_VERSION
             return None
         try:
             stream = None
