@@ -63,7 +63,7 @@ ON_SYCL = re.compile(
 # These cases count as `large`. Each differs from one that stays in its test only by a type, a shape, a seed, a
 # table's row or a variant of its kernel. The case that showed a fault does not belong here.
 LIKE_OTHERS = {
-    "test_matmul_gives_numpys_type_and_values": r"host-(int64-int32|float32-int32|bool-uint64|uint8-int16)",
+    "test_matmul_gives_numpys_type_and_values": r"host-(int64-int32|uint16-uint32|float32-complex64|int8-float16|float32-int32|bool-uint64|uint8-int16)",
     "test_every_generic_config_with_every_op_pair_around_its_edges": r"host-(128x32|16x128)-",
     "test_a_config_cut_to_the_member_keeps_the_bits": r"host-\w+-size[245]-",
     "test_bias_and_gelu_on_a_shapes_own_kernel": r"host-size1",
@@ -82,6 +82,7 @@ LIKE_OTHERS = {
     "test_every_op_pair_with_every_alpha_and_beta": r"cpu-complex128",
     "test_memory_is_flat_over_100_000_calls": r"cpu",  # Ten thousand calls there have a test of their own.
     # Matrix engines
+    "test_generic_kernels_with_every_op_pair": r"host-(float64|complex64)-auto",
     "test_a_specialised_kernel_is_right_and_keeps_the_bits": r"host-\w+-size[137]-",
     "test_every_op_pair_by_the_reference_method": r"gfx90a-complex128",
     "test_int8_is_exact": r"gfx90a|gfx1201",
@@ -92,21 +93,22 @@ LIKE_OTHERS = {
     # Factorisations
     "test_hard_kinds": r"host-(complex64-\w+-\((66, 66|40, 75)\)|float64-\w+-\(75, 40\))",
     "test_a_members_bits_depend_on_neither_its_batch_nor_a_shapes_own_kernel": r"host-inv",
-    "test_accuracy.py::test_a_gpus_kernels_emulated": r"lu|svd-\(140",  # Intel's narrow teams run the same check.
+    "test_accuracy.py::test_a_gpus_kernels_emulated": r"lu|svd-\((140|7)|solve-\(40",  # Intel's narrow teams run the same check.
     "test_large_members.py::test_a_gpus_kernels_emulated": r"svd",
     "test_schur_methods.py::test_as_a_gpu": r"fractional",
+    "test_warnings_follow_the_true_condition_number": r"host-complex64-upper",
     "test_bands.py::test_ratios": r"host-complex64-check_cholesky",
     # Fused functions
     "test_routines.py::test_linalg": (
         r"host-(eigvals|eigvalsh|svdvals|slogdet|lu_factor|pinv|schur|solve_(continuous|discrete)_lyapunov)\]"
-        r"|host-(fractional_matrix_power|logm)\]"
+        r"|host-(fractional_matrix_power|logm|pinvh|polar|det)\]"
     ),
     "test_linalg_as_a_gpu": r"det",
     "test_a_kalman_step_is_one_kernel": r"host-16",
     "test_on_every_device": r"cpu-[124]|host-2",
     "test_random_programs.py::test_call_by_call": r"host-2",
     # Derivatives
-    "test_first_order": r"solve (diagonal|tridiagonal|banded|her)|trsm (L C|R N)|lu_factor tall|lu wide|np [edpq]",
+    "test_first_order": r"solve (diag|tridiag|band|her)|inv pos|eigh type 3|trsm (L C|R N)|lu\w* wide|np [edpq]",
     "test_functions_of_the_values": r"complex128",
 }
 LIKE_ANOTHER = re.compile("|".join(rf"\b{test}\[({cases})" for test, cases in LIKE_OTHERS.items()))

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.frameworks.cases import CASES, EVERY
-from tests.frameworks.test_rules import differentiable, tensors_of
+from tests.frameworks.tensors import differentiable, tensors_of
 from tests.sampling import IS_LARGE
 
 torch = pytest.importorskip("torch")

@@ -5,24 +5,11 @@ import pytest
 
 import batchgemm as bg
 from batchgemm import linalg
-from tests.frameworks.cases import CASES, likelihood
+from tests.frameworks.cases import likelihood
+from tests.frameworks.tensors import close, drawn, operands, torchs_likelihood
 from tests.sampling import IS_LARGE
 
 torch = pytest.importorskip("torch")
-close = torch.testing.assert_close
-
-
-def drawn(device, *shape, dtype=None, requires_grad=False):
-    return torch.randn(shape, dtype=dtype or torch.float64, device=device, requires_grad=requires_grad)
-
-
-def operands(name, device):
-    return [torch.tensor(array, device=device) for array in CASES[name].arrays("float64")]
-
-
-def torchs_likelihood(scale, x, y):
-    covariance = torch.exp(-scale * (x - x.mT) ** 2) + 0.5 * torch.eye(x.shape[-2], dtype=x.dtype, device=x.device)
-    return 0.5 * (y * torch.linalg.solve(covariance, y)).sum((-2, -1)) + 0.5 * torch.logdet(covariance)
 
 
 def test_tensors_are_read_and_written_where_they_lie(device):

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.frameworks.cases import CASES, EVERY
+from tests.frameworks.tensors import differentiable, tensors_of
 from tests.sampling import IS_LARGE, every
 
 torch = pytest.importorskip("torch")
@@ -12,19 +13,6 @@ ONE_TYPE = (
     if IS_LARGE
     else [(name, case.types[-1 if index % 4 else 0]) for index, (name, case) in enumerate(CASES.items())]
 )
-
-
-def differentiable(case):
-    def function(*tensors):
-        results = case.function(*tensors)
-        results = results if isinstance(results, tuple) else [results]
-        return tuple(each for each in results if each.numel() and (each.is_floating_point() or each.is_complex()))
-
-    return function
-
-
-def tensors_of(case, dtype, device="cpu"):
-    return [torch.tensor(array, device=device, requires_grad=True) for array in case.arrays(dtype)]
 
 
 @pytest.mark.usefixtures("interpreted")

@@ -8,7 +8,7 @@ import pytest
 import batchgemm as bg
 from batchgemm import linalg
 from tests.frameworks.cases import likelihood
-from tests.frameworks.test_pytorch import close, drawn, operands, torchs_likelihood
+from tests.frameworks.tensors import close, drawn, operands, torchs_likelihood
 
 torch = pytest.importorskip("torch")
 forward_ad = torch.autograd.forward_ad

@@ -8,6 +8,7 @@ from collections import Counter
 from functools import lru_cache
 
 from batchgemm_kernels.abi.fused_program import (
+    ELEMENTARY_WORK,
     FREE_TERMS,
     IN_GROUP,
     IN_WORKSPACE,
@@ -25,6 +26,7 @@ from ...core.device import Device
 
 _TILED_AXES = 3
 _ELEMENTWISE_TERMS = 48  # in one turn of a loop with no reduction
+_INTERLEAVED_FUNCTIONS = 4  # Each step of a polynomial waits for the last, and a CPU has no other threads to run.
 _UNROLLED_PRODUCTS = {"cpu": 160, "gpu": 256}  # real ones, in one turn of a reduction's loop
 _GPU_LOAD_COST = 4  # A multiprocessor issues four FMAs for each load from local memory.
 _GPU_CACHE_LINE = 128
@@ -35,6 +37,8 @@ def _room(statement: Statement, device: Device, lanes: int) -> int:
     sums = sum(term.scalar.size for term in statement.terms if term.name in REDUCTIONS)
     if not sums:
         weight = work_outside_reductions(statement)
+        if device.kind == "cpu" and ELEMENTARY_WORK <= weight < 2 * ELEMENTARY_WORK:
+            return _INTERLEAVED_FUNCTIONS
         return max(min(_ELEMENTWISE_TERMS // (weight + 2), 2 if device.has_few_registers else 8), 1)
     if any(term.name not in SIMPLE_TERMS for term in statement.terms):
         return 2  # An elementary function is long, and is emitted for each index.
