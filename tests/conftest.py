@@ -63,7 +63,9 @@ ON_SYCL = re.compile(
 # These cases count as `large`. Each differs from one that stays in its test only by a type, a shape, a seed, a
 # table's row or a variant of its kernel. The case that showed a fault does not belong here.
 LIKE_OTHERS = {
-    "test_matmul_gives_numpys_type_and_values": r"host-(int64-int32|uint16-uint32|float32-complex64|int8-float16|float32-int32|bool-uint64|uint8-int16)",
+    "test_matmul_gives_numpys_type_and_values": (
+        r"host-(int64-int32|uint16-uint32|float32-complex64|int8-float16|float32-int32|bool-uint64|uint8-int16)"
+    ),
     "test_every_generic_config_with_every_op_pair_around_its_edges": r"host-(128x32|16x128)-",
     "test_a_config_cut_to_the_member_keeps_the_bits": r"host-\w+-size[245]-",
     "test_bias_and_gelu_on_a_shapes_own_kernel": r"host-size1",
@@ -93,7 +95,7 @@ LIKE_OTHERS = {
     # Factorisations
     "test_hard_kinds": r"host-(complex64-\w+-\((66, 66|40, 75)\)|float64-\w+-\(75, 40\))",
     "test_a_members_bits_depend_on_neither_its_batch_nor_a_shapes_own_kernel": r"host-inv",
-    "test_accuracy.py::test_a_gpus_kernels_emulated": r"lu|svd-\((140|7)|solve-\(40",  # Intel's narrow teams run the same check.
+    "test_accuracy.py::test_a_gpus_kernels_emulated": r"lu|svd-\((140|7)|solve-\(40",
     "test_large_members.py::test_a_gpus_kernels_emulated": r"svd",
     "test_schur_methods.py::test_as_a_gpu": r"fractional",
     "test_warnings_follow_the_true_condition_number": r"host-complex64-upper",
