@@ -166,7 +166,7 @@ def pinv(a: Array, rcond: Array = None, hermitian: bool = False, *, rtol: Array 
 def numpys_lstsq_cutoff(cutoff: float | None, shape: Shape, dtype: DType) -> float | None:
     if cutoff is None:
         return max(shape) * float(np.finfo("d").eps) if _resolves_numpys_cutoffs(dtype) else None
-    return cutoff if 0 < cutoff < 1 else float(np.finfo(dtype).epsneg)  # as in LAPACK
+    return float(np.finfo(dtype).epsneg) if cutoff <= 0 or cutoff >= 1 else cutoff  # as in LAPACK
 
 
 @routine("lstsq", "a", "b")
