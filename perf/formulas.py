@@ -64,6 +64,19 @@ class Computation(ABC):
         """Raise `WrongResultError` unless these are the results for `arrays`."""
 
 
+class SquareComputation(Computation):
+    """One whose members are n x n."""
+
+    n: int
+
+    def __str__(self) -> str:
+        return f"{self.routine} {self.dtype} n={self.n}"
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return self.n, self.n, self.n
+
+
 class Formula(Computation):
     """Its results are unique, and are compared with NumPy's."""
 

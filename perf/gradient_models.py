@@ -15,7 +15,7 @@ import numpy as np
 
 import batchgemm as bg
 
-from .formulas import DISTINCT, Computation, Operand, gaussian
+from .formulas import DISTINCT, Operand, SquareComputation, gaussian
 from .places import Array, Place
 from .workload import HostArray, WrongResultError
 
@@ -70,7 +70,7 @@ def _covariances(random: np.random.Generator, *shape: int) -> HostArray:
 
 
 @dataclass(frozen=True)
-class Model(Computation):
+class Model(SquareComputation):
     """Its first operands are its parameters. Its results are its value and the gradient for each parameter.
 
     The flops are three times those of the forward pass.
@@ -80,13 +80,6 @@ class Model(Computation):
     n: int
     parameters: ClassVar[int] = 1
     has_symmetric_parameters: ClassVar[bool] = False
-
-    def __str__(self) -> str:
-        return f"{self.routine} {self.dtype} n={self.n}"
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.n, self.n, self.n
 
     @property
     def traffic(self) -> int:

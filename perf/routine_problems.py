@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .formulas import DISTINCT, Computation, Operand, gaussian
+from .formulas import DISTINCT, Operand, SquareComputation, gaussian
 from .linalg_problems import LinalgProblem
 from .places import Array, Place
 from .results import OURS
@@ -26,17 +26,10 @@ Errors = Iterator[tuple[HostArray, HostArray]]  # each with the matrix beside wh
 
 
 @dataclass(frozen=True)
-class RoutineProblem(Computation):
+class RoutineProblem(SquareComputation):
     routine: str
     dtype: str
     n: int
-
-    def __str__(self) -> str:
-        return f"{self.routine} {self.dtype} n={self.n}"
-
-    @property
-    def shape(self) -> tuple[int, int, int]:
-        return self.n, self.n, self.n
 
     @property
     def distinct(self) -> int:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,9 @@ from ..core.call import Call
 from ..core.dtypes import INDEX, DType
 from ..core.layout import dense_layout
 from ..core.scalars import RuntimeScalar
-from ..core.signature import Routine
 from ..fusion.failures import invalidated
+from ..fusion.routines import routine_call
 from ..linalg import solve_triangular
-from ..planning.fused.graph import RoutineCall
 from ..tracing.arrays import Traced, aligned
 from ..tracing.joining import diagonals
 from ..tracing.trace import Trace
@@ -106,12 +105,6 @@ def unchecked(routine: Callable[..., Any], *arguments: Any, **keywords: Any) -> 
     return results_of(
         trace, trace.add("routine", nodes, batch, INDEX, routine_call(binding, call.routine, call.options))
     )
-
-
-def routine_call(binding: Binding, routine: Routine, options: tuple[Hashable, ...]) -> RoutineCall:
-    results = [(result.name, result.core, result.dtype) for result in binding.signature.results]
-    results += [(name, (), layout.dtype) for name, layout in binding.codes().items()]
-    return RoutineCall(routine, options, tuple(binding.inputs.items()), tuple(results))
 
 
 def called(routine: Callable[..., Any], *arguments: Any, **keywords: Any) -> list[Any]:

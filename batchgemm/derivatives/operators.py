@@ -8,7 +8,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import cloudpickle
@@ -24,10 +24,11 @@ from ..core.signature import Input, Routine, Signature
 from ..fusion.einsum import EinsumOptions, traced_contraction
 from ..fusion.products import traced_product
 from ..fusion.recording import Recording, fused_signature, graph_of, traced_routine
+from ..fusion.routines import routine_call
 from ..planning.fused.graph import Graph, Node, RoutineCall, arguments_of
 from ..tracing.arrays import Traced, aligned, argument
 from ..tracing.contractions import matmul
-from .algebra import number, routine_call
+from .algebra import number
 from .sweep import DerivativeTrace, results_of
 
 MAX_CACHED = 1024
@@ -158,7 +159,7 @@ def _traced(call: RoutineCall, names: Sequence[str], members: Sequence[ArrayType
         results = [matmul(*values.values())]
     elif name in ("gemm", "gemv"):
         given, options = Arguments(name, dict(call.layouts), (), None), call.options
-        results = [traced_product(given, options, values, lambda scalar, dtype: number(trace, scalar, dtype))]
+        results = [traced_product(given, options, values, partial(number, trace))]
     else:
         operands = [values[each.name].astype(each.dtype or values[each.name].dtype) for each in signature.inputs]
         _, batch, nodes = aligned(operands, [each.rank for each in signature.inputs])
@@ -231,18 +232,8 @@ def adapted(
     """
     binding = Binding(routine, options, [each and dense_layout(*each) for each in types], None)
     signature, names = binding.signature, tuple(operand.name for operand in binding.signature.inputs)
-    if any(operand.batch is not None for operand in signature.inputs):  # It sums over its batch, which is one member.
-        whole = tuple(ArrayType(binding.inputs[name].shape, binding.inputs[name].dtype) for name in names)
-        (result,) = signature.results
-        signature = signature._replace(
-            inputs=tuple(Input(name, len(each.shape)) for name, each in zip(names, whole, strict=True)),
-            results=(result._replace(core=result.shape(binding.batch)),),
-        )
-        trace, given = DerivativeTrace(), Arguments(routine.name, binding.inputs, (), None)
-        values = {name: argument(trace, at, *whole[at], len(whole[at].shape)) for at, name in enumerate(names)}
-        total = traced_product(given, options, values, lambda scalar, dtype: number(trace, scalar, dtype))
-        graph, roots = graph_of(trace, [total.astype(result.dtype).node], range(len(names)))
-        return Adapted(operator_of_graph(routine.name, names, graph, roots, whole, may_fuse=False), signature)
+    if any(operand.batch is not None for operand in signature.inputs):
+        return _summed_over_batch(binding, options)
     members = tuple(_member(binding, operand) for operand in signature.inputs)
     first = options[0] if options else None
     if isinstance(first, Recording):
@@ -257,6 +248,22 @@ def adapted(
         )
         operator = _operator_of_one(traced_routine(routine.name, names, _signature_of_one), form, members)
     return Adapted(operator, signature)
+
+
+def _summed_over_batch(binding: Binding, options: tuple[Hashable, ...]) -> Adapted:
+    """A product with `sum_over`, whose whole operands are one member."""
+    signature, names = binding.signature, [operand.name for operand in binding.signature.inputs]
+    whole = tuple(ArrayType(binding.inputs[name].shape, binding.inputs[name].dtype) for name in names)
+    (result,) = signature.results
+    signature = signature._replace(
+        inputs=tuple(Input(name, len(each.shape)) for name, each in zip(names, whole, strict=True)),
+        results=(result._replace(core=result.shape(binding.batch)),),
+    )
+    trace, given = DerivativeTrace(), Arguments(binding.name, binding.inputs, (), None)
+    values = {name: argument(trace, at, *whole[at], len(whole[at].shape)) for at, name in enumerate(names)}
+    total = traced_product(given, options, values, partial(number, trace))
+    graph, roots = graph_of(trace, [total.astype(result.dtype).node], range(len(names)))
+    return Adapted(operator_of_graph(binding.name, names, graph, roots, whole, may_fuse=False), signature)
 
 
 def _member(binding: Binding, operand: Input) -> ArrayType:

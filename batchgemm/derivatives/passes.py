@@ -79,9 +79,9 @@ def _pass(steps: Sequence[Step], results: Sequence[int | None]) -> Pass:
     return Pass(tuple(steps), tuple(results), frozenset(slot for slots in reads for slot in slots))
 
 
-def pattern_of(batch: Sequence[Any]) -> Shape:
-    """All that a pass depends on: which axes broadcast."""
-    return tuple([1 if extent == 1 else 2 for extent in batch])
+def patterns_of(operator: Operator, shapes: Sequence[Shape]) -> tuple[Shape, ...]:
+    """All that a pass depends on of the arguments' shapes: which batch axes broadcast."""
+    return tuple(tuple([1 if extent == 1 else 2 for extent in batch]) for batch in operator.batches(shapes))
 
 
 def _saved_outputs(operator: Operator, types: Sequence[DType]) -> dict[int, Saved]:

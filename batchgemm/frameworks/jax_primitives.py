@@ -20,7 +20,7 @@ from ..core.call import Call
 from ..core.dtypes import Array, Shape
 from ..core.scalars import Scalars
 from ..derivatives.operators import Operator
-from ..derivatives.passes import Pass, backward_pass, forward_pass, pattern_of, saved_slots
+from ..derivatives.passes import Pass, backward_pass, forward_pass, patterns_of, saved_slots
 from ..derivatives.sweep import is_inexact
 from . import Run
 from .calls import arranged, mapped, refuse_out
@@ -112,7 +112,7 @@ def _placed(values: Sequence[Any], places: Sequence[int], count: int) -> list[An
 def _linearised(operator: Operator, scalars: Scalars, arguments: Sequence[Any], active: Sequence[bool]) -> _Linearised:
     shapes = [argument.shape for argument in arguments]
     outputs = tuple(ArrayType(each.shape, each.dtype) for each in _abstract(operator.result_types(shapes)))
-    return _Linearised(operator, scalars, tuple(map(pattern_of, operator.batches(shapes))), outputs, tuple(active))
+    return _Linearised(operator, scalars, patterns_of(operator, shapes), outputs, tuple(active))
 
 
 def _zero_like(array: Array) -> Any:

@@ -14,10 +14,9 @@ from torch.autograd import forward_ad
 from ..arrays.torch_tensors import PLAIN_TYPES, TORCH, is_in_autograd, is_recording, is_transforming, numpy_type
 from ..call.cache import CALLS, MAX_KEYS
 from ..core.call import Call
-from ..core.dtypes import Shape
 from ..core.scalars import Scalars
 from ..derivatives.operators import Operator
-from ..derivatives.passes import backward_pass, forward_pass, pattern_of, saved_slots
+from ..derivatives.passes import backward_pass, forward_pass, patterns_of, saved_slots
 from . import Run
 from .calls import Arranged, arranged, mapped, refuse_out
 from .torch_operators import CALL, CALL_AND_WAIT, LIBRARY, call_of, recorded
@@ -117,11 +116,7 @@ def _computed(operator: Operator, scalars: Scalars, *arguments: Tensor) -> tuple
     return tuple(operator.flattened(results))
 
 
-def _patterns(operator: Operator, shapes: tuple[Shape, ...]) -> tuple[Shape, ...]:
-    return tuple(map(pattern_of, operator.batches(shapes)))
-
-
-_known_patterns = lru_cache(MAX_KEYS)(_patterns)  # A symbolic shape has no hash.
+_known_patterns = lru_cache(MAX_KEYS)(patterns_of)  # A symbolic shape has no hash.
 
 
 def _keep(
@@ -130,7 +125,7 @@ def _keep(
     """It saves only what the backward pass reads, so that the other tensors may be freed or changed in place."""
     tensors = *arguments, *outputs
     shapes = tuple([argument.shape for argument in arguments])
-    patterns = (_known_patterns if type(outputs[0]) is Tensor and not is_recording() else _patterns)(operator, shapes)
+    patterns = (_known_patterns if type(outputs[0]) is Tensor and not is_recording() else patterns_of)(operator, shapes)
     types = tuple([numpy_type(output.dtype) for output in outputs])
     active = tuple([argument.requires_grad for argument in arguments])
     slots = saved_slots(operator, patterns, types, active)

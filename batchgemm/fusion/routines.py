@@ -15,7 +15,7 @@ from ..core.device import Device
 from ..core.dtypes import INDEX
 from ..core.layout import dense_layout
 from ..core.scalars import RuntimeScalar, as_number, scalar_kind
-from ..core.signature import Input, Operation, Result, batch_first
+from ..core.signature import Input, Operation, Result, Routine, batch_first
 from ..interop.dispatch import dispatch
 from ..planning.fused.graph import RoutineCall
 from ..planning.lapack.failures import checked_inputs
@@ -144,13 +144,11 @@ class RoutineTracer:
         )
         operands = [self._operand(name, operand, inputs[operand.name]) for operand in own.signature.inputs]
         sources, batch, nodes = aligned(operands, [operand.rank for operand in own.signature.inputs])
-        results = [(result.name, result.core, result.dtype) for result in own.signature.results]
-        results += [(key, (), layout.dtype) for key, layout in own.codes().items()]
-        detail = RoutineCall(call.routine, options, tuple(layouts.items()), tuple(results))
+        detail = routine_call(own, call.routine, options)
         routine = trace.add("routine", nodes, batch, INDEX, detail)
         found: dict[str, Any] = {
             key: Traced(trace, trace.add("result", [routine], batch + core, dtype, key), sources)
-            for key, core, dtype in results
+            for key, core, dtype in detail.results
         }
         values = [found[result.name] for result in signature.results]
         if checks and checks.waits:
@@ -165,6 +163,12 @@ class RoutineTracer:
             factor = (delivered[0] if checks and checks.return_info else delivered)[0], call.options[0]
             return (factor, delivered[1]) if checks and checks.return_info else factor
         return delivered
+
+
+def routine_call(binding: Binding, routine: Routine, options: tuple[Hashable, ...]) -> RoutineCall:
+    results = [(result.name, result.core, result.dtype) for result in binding.signature.results]
+    results += [(name, (), layout.dtype) for name, layout in binding.codes().items()]
+    return RoutineCall(routine, options, tuple(binding.inputs.items()), tuple(results))
 
 
 def _shares_factor(call: Call, a: Traced, b: Traced) -> bool:
